@@ -1,0 +1,1 @@
+ballast_layer(core USES fmt::fmt nlohmann_json::nlohmann_json)

@@ -1,0 +1,16 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# tests/unit/LAYER/*.cc becomes the program LAYER_tests.
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+foreach(layer IN LISTS entries)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cc)
+  if(sources)
+    add_executable(${layer}_tests ${sources})
+    target_link_libraries(${layer}_tests PRIVATE ballast_${layer} GTest::gtest_main rapidcheck)
+    # Optimising test code costs more build time than it saves.
+    target_compile_options(${layer}_tests PRIVATE -O0)
+    add_test(NAME ${layer} COMMAND ${layer}_tests)
+    set_tests_properties(${layer} PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
+  endif()
+endforeach()
