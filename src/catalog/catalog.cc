@@ -1,0 +1,149 @@
+#include "catalog/catalog.h"
+
+#include <fmt/core.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "catalog/maps.h"
+#include "core/error.h"
+#include "core/schema_text.h"
+
+namespace ballast::catalog {
+namespace {
+
+const char* const schema_sql =
+#include "embedded/catalog.sql.inc"
+    ;
+
+void save_table(pg::Connection& catalog, const TableName& table, const char* role,
+                const std::optional<std::string>& key_column) {
+  catalog.query("INSERT INTO ballast.listed_table VALUES ($1, $2, $3, $4)",
+                {table.schema, table.name, role, key_column});
+}
+
+}  // namespace
+
+pg::Address address(const std::string& url) { return {url, "the catalog"}; }
+
+bool installed(pg::Connection& catalog) {
+  return !catalog.execute("SELECT to_regclass('ballast.fleet')")[0].is_null(0);
+}
+
+pg::Connection open(const std::string& url) {
+  pg::Connection catalog(address(url));
+  if (!installed(catalog)) {
+    throw Error(ErrorKind::refused, "the catalog's database holds no fleet", "",
+                R"(Run "ballast init", or check the catalog's address.)");
+  }
+  require_known_format("the catalog",
+                       catalog.execute("SELECT format FROM ballast.fleet")[0].integer(0),
+                       format_version);
+  return catalog;
+}
+
+void create(pg::Connection& catalog, const Fleet& fleet, const Map& first) {
+  catalog.execute(schema_for(fleet.key, schema_sql));
+  catalog.query("INSERT INTO ballast.fleet VALUES (true, $1, $2, $3, $4, $5, $6, $7)",
+                {format_version, fleet.id, sql_type(fleet.key.type), to_string(fleet.key.hash),
+                 fleet.key.buckets, fleet.key.shift, fleet.key.sql});
+  for (const Shard& shard : fleet.shards) save_shard(catalog, shard);
+  save_tables(catalog, fleet);
+  for (const auto& [name, value] : fleet.settings.values) save_setting(catalog, name, value);
+  publish_map(catalog, Map{}, first, "adopted the fleet");
+}
+
+Fleet load_fleet(pg::Connection& catalog) {
+  const std::vector<pg::Result> results = catalog.execute_all(R"(
+    SELECT id, key_type, key_hash, buckets, shift, key_sql FROM ballast.fleet;
+    SELECT name, url, weight, capacity, standbys, cordoned, draining
+      FROM ballast.member ORDER BY joined;
+    SELECT schema_name, table_name, role, key_column FROM ballast.listed_table
+      ORDER BY schema_name COLLATE "C", table_name COLLATE "C";
+    SELECT name, value FROM ballast.setting)");
+  const pg::Row head = results[0][0];
+  Fleet fleet{head.text(0),
+              {key_type_of(head.view(1)).value_or(KeyType::integer), parse_key_hash(head.view(2)),
+               head.integer(3), static_cast<int>(head.integer(4)), head.text(5)}};
+  for (const pg::Row row : results[1]) {
+    fleet.shards.push_back({row.text(0), row.text(1), row.real(2), row.integer(3),
+                            static_cast<int>(row.integer(4)), row.boolean(5), row.boolean(6)});
+  }
+  for (const pg::Row row : results[2]) {
+    const TableName name{row.text(0), row.text(1)};
+    if (row.view(2) == "sharded") {
+      fleet.tables.push_back({name, row.text(3)});
+    } else {
+      (row.view(2) == "reference" ? fleet.reference : fleet.ignored).push_back(name);
+    }
+  }
+  for (const pg::Row row : results[3]) fleet.settings.values[row.text(0)] = row.text(1);
+  return fleet;
+}
+
+std::int64_t lock_fleet(pg::Connection& catalog) {
+  // A stalled holder must not hold up the fleet, so the server ends it.
+  return catalog
+      .execute(
+          "SET LOCAL idle_in_transaction_session_timeout = '8s';"
+          "SELECT version FROM ballast.fleet FOR UPDATE")[0]
+      .integer(0);
+}
+
+void save_shard(pg::Connection& catalog, const Shard& shard) {
+  catalog.query(R"(
+    INSERT INTO ballast.member (name, url, weight, capacity, standbys, cordoned, draining)
+    VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (name) DO UPDATE
+    SET (url, weight, capacity, standbys, cordoned, draining) = ($2, $3, $4, $5, $6, $7))",
+                {shard.name, shard.url, shard.weight, shard.capacity_bytes, shard.standbys,
+                 shard.cordoned, shard.draining});
+}
+
+void remove_shard(pg::Connection& catalog, const std::string& name) {
+  catalog.query("DELETE FROM ballast.member WHERE name = $1", {name});
+}
+
+void save_tables(pg::Connection& catalog, const Fleet& fleet) {
+  catalog.execute("DELETE FROM ballast.listed_table");
+  for (const auto& table : fleet.tables)
+    save_table(catalog, table.name, "sharded", table.key_column);
+  for (const auto& table : fleet.reference) save_table(catalog, table, "reference", std::nullopt);
+  for (const auto& table : fleet.ignored) save_table(catalog, table, "ignored", std::nullopt);
+}
+
+void save_setting(pg::Connection& catalog, const std::string& name,
+                  const std::optional<std::string>& value) {
+  if (value) {
+    catalog.query(
+        "INSERT INTO ballast.setting VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2",
+        {name, value});
+  } else {
+    catalog.query("DELETE FROM ballast.setting WHERE name = $1", {name});
+  }
+}
+
+Locator locator(pg::Connection& catalog, const KeyFunction& function) {
+  return [&catalog, function](std::string_view key) {
+    if (const auto position = position_of(function, key)) return *position;
+    const pg::Result result = catalog.query("SELECT ballast.position_of($1)", {key});
+    if (result[0].is_null(0)) {
+      throw Error(ErrorKind::invalid, fmt::format("key \"{}\" has no position", key),
+                  "The fleet's key expression gives NULL for it.", "Check the key.");
+    }
+    return result[0].integer(0);
+  };
+}
+
+std::string current_operator() {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  std::array<char, 4096> buffer{};
+  passwd entry{};
+  passwd* found = nullptr;
+  getpwuid_r(getuid(), &entry, buffer.data(), buffer.size(), &found);
+  return fmt::format("{}@{}", found == nullptr ? std::to_string(getuid()) : entry.pw_name,
+                     host.data());
+}
+
+}  // namespace ballast::catalog

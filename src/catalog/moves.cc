@@ -1,0 +1,113 @@
+#include "catalog/moves.h"
+
+#include <fmt/core.h>
+
+#include "catalog/catalog.h"
+#include "core/error.h"
+#include "core/sql_text.h"
+
+namespace ballast::catalog {
+namespace {
+
+KeySet keys_in(const pg::Row& row, int column) {
+  const std::vector<std::string> keys = row.array(column);
+  return {keys.begin(), keys.end()};
+}
+
+std::optional<double> optional_real(const pg::Row& row, int column) {
+  return row.is_null(column) ? std::nullopt : std::optional(row.real(column));
+}
+
+std::vector<Move> select_moves(pg::Connection& catalog, const std::string& condition) {
+  std::vector<Move> moves;
+  for (const pg::Row row : catalog.execute(fmt::format(R"(
+      SELECT source, target, ranges, keys, except_keys, reason, plan, estimated_bytes, max_rate,
+        undoes, id, stage, paused, deferred, id IN (SELECT move FROM ballast.live_claim), worker,
+        rows_copied, bytes_copied, rows_repaired, fraction, rows_per_s, bytes_per_s, eta_s,
+        lag_bytes, waiting, error, base_version, notice, seal, version, handed_over, pause_ms,
+        extract(epoch FROM coalesce(switched_at, finished_at, clock_timestamp()) - started_at),
+        extract(epoch FROM clock_timestamp() - switched_at)
+      FROM ballast.move WHERE {} ORDER BY id)",
+                                                       condition))) {
+    const MoveRequest request{row.text(0),
+                              row.text(1),
+                              {parse_multirange(row.view(2)), keys_in(row, 3), keys_in(row, 4)},
+                              row.text(5),
+                              row.text(6),
+                              row.integer(7),
+                              row.text(8),
+                              row.is_null(9) ? std::nullopt : std::optional(row.integer(9))};
+    const Progress progress{row.integer(16),        row.integer(17), row.integer(18),
+                            row.real(19),           row.real(20),    row.real(21),
+                            optional_real(row, 22), row.integer(23), row.text(24)};
+    moves.push_back({request, row.integer(10), parse_stage(row.view(11)), row.boolean(12),
+                     row.boolean(13), row.boolean(14), row.text(15), progress, row.text(25),
+                     row.integer(26), row.integer(27), row.text(28), row.integer(29),
+                     row.boolean(30), optional_real(row, 31), Seconds(row.real(32)),
+                     Seconds(row.real(33))});
+  }
+  return moves;
+}
+
+}  // namespace
+
+std::int64_t create_move(pg::Connection& catalog, const MoveRequest& request) {
+  return catalog
+      .query(R"(
+    INSERT INTO ballast.move (source, target, ranges, keys, plan, undoes, reason, who,
+                              estimated_bytes, max_rate, base_version)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, (SELECT version FROM ballast.fleet))
+    RETURNING id)",
+             {request.from, request.to, to_multirange(request.slice.ranges),
+              sql::array(request.slice.keys), request.plan, request.undoes, request.reason,
+              current_operator(), request.estimated_bytes, request.max_rate})[0]
+      .integer(0);
+}
+
+std::vector<Move> load_moves(pg::Connection& catalog) { return select_moves(catalog, "true"); }
+
+std::vector<Move> load_open_moves(pg::Connection& catalog) {
+  return select_moves(catalog, "stage NOT IN ('done', 'aborted')");
+}
+
+Move load_move(pg::Connection& catalog, std::int64_t id) {
+  std::vector<Move> moves = select_moves(catalog, fmt::format("id = {}", id));
+  if (moves.empty()) {
+    throw Error(ErrorKind::invalid, fmt::format("there is no move {}", id), "",
+                R"("ballast status" lists the moves.)");
+  }
+  return std::move(moves.front());
+}
+
+void set_paused(pg::Connection& catalog, std::int64_t id, bool paused) {
+  catalog.query("UPDATE ballast.move SET paused = $2 WHERE id = $1", {id, paused});
+}
+
+void set_deferred(pg::Connection& catalog, std::int64_t id, bool deferred) {
+  catalog.query("UPDATE ballast.move SET deferred = $2 WHERE id = $1", {id, deferred});
+}
+
+void set_max_rate(pg::Connection& catalog, std::int64_t id, const std::string& rate) {
+  catalog.query("UPDATE ballast.move SET max_rate = $2 WHERE id = $1", {id, rate});
+}
+
+bool request_abort(pg::Connection& catalog, std::int64_t id) {
+  return catalog
+             .query(
+                 "UPDATE ballast.move SET stage = 'aborting', paused = false, deferred = false"
+                 " WHERE id = $1 AND version IS NULL AND stage <> 'aborted'",
+                 {id})
+             .affected() == 1;
+}
+
+Slice left_on_source(const Move& move, const std::vector<Move>& all, const Locator& locate) {
+  Slice left = move.slice;
+  for (const Move& later : all) {
+    if (later.version > move.version && later.to == move.from) {
+      left = subtract(left, later.slice, locate);
+    }
+  }
+  return left;
+}
+
+}  // namespace ballast::catalog

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "catalog/moves.h"
+#include "core/settings.h"
+#include "pg/connection.h"
+
+namespace ballast::catalog {
+
+// The routers that must follow the map before any cutover.
+extern const Setting required_routers;
+
+struct RouterState {
+  std::string name;
+  std::string instance;
+  std::int64_t version = 0;
+  std::int64_t notice = 0;
+  bool leased = false;  // It uses the router library; otherwise it only acknowledges versions.
+  bool live = false;    // Its lease runs. One that only acknowledges is always live.
+  Seconds silent_for{};
+};
+
+[[nodiscard]] std::vector<RouterState> load_routers(pg::Connection& catalog);
+
+// Why the move may not switch yet, or why its old rows may not be deleted yet, naming a router.
+[[nodiscard]] std::optional<std::string> holds_cutover(const std::vector<RouterState>& routers,
+                                                       const Settings& settings, const Move& move);
+[[nodiscard]] std::optional<std::string> holds_cleanup(const std::vector<RouterState>& routers,
+                                                       const Settings& settings, const Move& move);
+
+// Removes and gives up to `most` keys that routers sampled for the move.
+[[nodiscard]] std::vector<std::string> take_sampled_keys(pg::Connection& catalog, std::int64_t move,
+                                                         int most);
+
+}  // namespace ballast::catalog

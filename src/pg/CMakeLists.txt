@@ -1,0 +1,1 @@
+ballast_layer(pg USES ballast_os PostgreSQL::PostgreSQL)

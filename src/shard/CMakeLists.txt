@@ -1,0 +1,3 @@
+ballast_layer(shard USES ballast_pg)
+ballast_embed(shard shard.sql schema/*.sql)
+ballast_embed(shard describe_tables.sql describe_tables.sql)

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "core/fleet.h"
+#include "pg/connection.h"
+
+namespace ballast::shard {
+
+// Runs `statements` in a transaction that needs a strong lock on `table`, never keeping the
+// application waiting behind it for more than a moment. Tries until `limit` has passed, then fails
+// with `timed_out`, naming who was in the way. Call outside a transaction.
+void alter_gently(pg::Connection& connection, const TableName& table, const std::string& statements,
+                  Seconds limit = Seconds(20));
+
+// The tables of the list, if any, on which a trigger of the fence is missing or not always on.
+[[nodiscard]] std::vector<ShardedTable> unfenced(pg::Connection& connection,
+                                                 const std::vector<ShardedTable>& tables);
+
+// Puts the fence on each table that lacks any of it, partitions included. Safe to call again.
+// Call outside a transaction; fails as alter_gently() does.
+void install_fence(pg::Connection& connection, const std::vector<ShardedTable>& tables);
+
+// Takes every trigger of ballast off the table and its partitions.
+void remove_fence(pg::Connection& connection, const TableName& table);
+
+// Drops the triggers with exactly this name, on whichever tables have them.
+void drop_triggers(pg::Connection& connection, const std::string& name, Seconds limit);
+
+}  // namespace ballast::shard

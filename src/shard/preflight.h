@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/fleet.h"
+#include "core/slice.h"
+#include "pg/connection.h"
+
+namespace ballast::shard {
+
+struct Finding {
+  bool blocks = true;  // Otherwise it is only worth knowing.
+  std::string problem;
+  std::string remedy;
+};
+
+// Everything that stands in the way of moving `slice` from `source` to `target`, both connected
+// as ballast's role. Changes nothing. `stale` is the part of the slice for which the target still
+// holds old rows of an earlier move; rows of the rest must not be there yet.
+[[nodiscard]] std::vector<Finding> preflight_move(const Fleet& fleet, pg::Connection& source,
+                                                  pg::Connection& target, const Slice& slice,
+                                                  const Slice& stale);
+
+// Logs the findings that do not block. Fails with `refused`, listing all that do.
+void refuse_if_blocked(const std::string& action, const std::vector<Finding>& findings);
+
+}  // namespace ballast::shard

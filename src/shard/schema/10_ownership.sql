@@ -1,0 +1,127 @@
+-- What a shard knows. {{key}} stands for the key's type.
+
+CREATE TABLE ballast.shard (
+  only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+  format   integer NOT NULL,
+  fleet    text    NOT NULL,
+  name     text    NOT NULL,
+  owned    int8multirange NOT NULL,
+  -- Equals this shard's stamp in the map when both know of the same moves.
+  stamp    bigint  NOT NULL,
+  -- The latest map version that it has heard of.
+  version  bigint  NOT NULL
+);
+
+-- The pins that this shard owns, and those inside its ranges that others own.
+CREATE TABLE ballast.pin (
+  key   {{key}} PRIMARY KEY,
+  owner text NOT NULL
+);
+
+-- Who owned the other ranges when this shard last heard. Only for error messages.
+CREATE TABLE ballast.peer (
+  name  text PRIMARY KEY,
+  owned int8multirange NOT NULL
+);
+
+-- This shard's side of a move.
+CREATE TABLE ballast.transfer (
+  move        bigint PRIMARY KEY,
+  outbound    boolean NOT NULL,
+  peer        text    NOT NULL,
+  ranges      int8multirange NOT NULL,
+  keys        text[]  NOT NULL,
+  except_keys text[]  NOT NULL,
+  claim       bigint  NOT NULL,
+  -- Ownership has left, or arrived.
+  switched    boolean NOT NULL DEFAULT false,
+  switch_xid  xid8,
+  -- The slice's rows are not settled: the move runs, or a snapshot from before its switch does.
+  fenced      boolean NOT NULL DEFAULT false,
+  seal        text    NOT NULL DEFAULT '',
+  -- On the source, the leaf tables that existed at the switch.
+  leaves      oid[]   NOT NULL DEFAULT '{}'
+);
+
+-- On a target: how far it has followed the source. Written with the rows that it describes.
+CREATE TABLE ballast.follower (
+  move          bigint PRIMARY KEY REFERENCES ballast.transfer,
+  -- Names one unbroken stretch of capture.
+  capture       text    NOT NULL DEFAULT '',
+  -- The changes before this position in the source's WAL are here.
+  applied       pg_lsn  NOT NULL DEFAULT '0/0',
+  -- Both sides' tables, files and timelines when that stretch began.
+  layout        jsonb   NOT NULL,
+  -- The tables that may differ from the source until they are reconciled.
+  unsure        text[]  NOT NULL DEFAULT '{}',
+  rows_repaired bigint  NOT NULL DEFAULT 0
+) WITH (fillfactor = 50);
+
+-- On a target: the chunks copied so far. Each is written with its rows.
+CREATE TABLE ballast.chunk (
+  move       bigint NOT NULL REFERENCES ballast.transfer,
+  table_name text   NOT NULL,
+  -- Pages of one leaf table of the source, or with leaf 0 a range of row identities.
+  leaf       oid    NOT NULL,
+  -- An empty bound is open.
+  lower      text[] NOT NULL,
+  upper      text[] NOT NULL,
+  rows       bigint NOT NULL,
+  bytes      bigint NOT NULL
+);
+CREATE INDEX ON ballast.chunk (move);
+
+-- Every transaction of a move starts here (I4). A new claim waits for the row lock.
+CREATE FUNCTION ballast.check_claim(move bigint, claim bigint, switched boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+  held ballast.transfer;
+BEGIN
+  SELECT * INTO held FROM ballast.transfer t WHERE t.move = $1 FOR SHARE;
+  IF held.claim IS DISTINCT FROM $2 THEN
+    RAISE EXCEPTION 'another worker has taken over move %', $1 USING ERRCODE = 'BA002';
+  ELSIF held.switched <> $3 THEN
+    RAISE EXCEPTION 'move % has % here', $1,
+      CASE WHEN $3 THEN 'not switched' ELSE 'already switched' END USING ERRCODE = 'BA003';
+  END IF;
+END $$;
+
+-- The same, for a transaction that changes a user's rows: none of the slice may be owned here.
+CREATE FUNCTION ballast.check_unowned(ranges int8multirange, keys {{key}}[], except_keys {{key}}[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF EXISTS (SELECT FROM ballast.shard s WHERE s.owned && $1)
+     OR EXISTS (SELECT FROM unnest($2) key WHERE ballast.owns(key))
+     OR (NOT isempty($1) AND EXISTS (
+           SELECT p.key FROM ballast.pin p, ballast.shard s
+           WHERE p.owner = s.name AND ballast.position_of(p.key) <@ $1
+           EXCEPT SELECT unnest($3))) THEN
+    RAISE EXCEPTION 'it owns rows that a move was about to change' USING ERRCODE = 'BA003';
+  END IF;
+END $$;
+
+-- Gives up or takes a move's slice, or undoes giving it up. Safe to call again.
+CREATE FUNCTION ballast.switch(move bigint, switched boolean, stamp bigint, version bigint)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  t ballast.transfer;
+  me text;
+  gaining boolean;
+BEGIN
+  UPDATE ballast.transfer x SET switched = $2, switch_xid = pg_current_xact_id(), fenced = true
+  WHERE x.move = $1 AND x.switched <> $2 RETURNING * INTO t;
+  IF NOT FOUND THEN RETURN; END IF;
+  gaining := t.outbound <> $2;
+  UPDATE ballast.shard s
+  SET owned = CASE WHEN gaining THEN s.owned + t.ranges ELSE s.owned - t.ranges END,
+      stamp = s.stamp # $3, version = greatest(s.version, CASE WHEN NOT t.outbound THEN $4 END)
+  RETURNING s.name INTO me;
+  IF cardinality(t.keys) > 0 THEN
+    INSERT INTO ballast.pin
+    SELECT unnest(t.keys)::{{key}}, CASE WHEN gaining THEN me ELSE t.peer END
+    ON CONFLICT (key) DO UPDATE SET owner = excluded.owner;
+  END IF;
+  IF gaining AND cardinality(t.except_keys) > 0 THEN
+    INSERT INTO ballast.pin SELECT unnest(t.except_keys)::{{key}}, '' ON CONFLICT DO NOTHING;
+  END IF;
+END $$;

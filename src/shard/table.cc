@@ -1,0 +1,92 @@
+#include "shard/table.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/sql_text.h"
+
+namespace ballast::shard {
+namespace {
+
+const char* const describe_sql =
+#include "embedded/describe_tables.sql.inc"
+    ;
+
+bool holds_all(const std::vector<std::string>& columns, const std::vector<std::string>& wanted) {
+  return std::all_of(wanted.begin(), wanted.end(), [&columns](const std::string& name) {
+    return std::find(columns.begin(), columns.end(), name) != columns.end();
+  });
+}
+
+// Whether every change of the table names the old and new values of these columns.
+bool streamed(const Table& table, const std::vector<std::string>& columns) {
+  return std::all_of(table.leaves.begin(), table.leaves.end(),
+                     [&](const Leaf& leaf) {
+                       return leaf.full_identity || holds_all(leaf.replica_identity, columns);
+                     }) &&
+         std::all_of(columns.begin(), columns.end(), [&](const std::string& name) {
+           const Column* const column = table.column(name);
+           // A row without a key is in no slice, so that column may hold NULLs.
+           return column != nullptr && column->generated.empty() &&
+                  (column->not_null || name == table.key_column);
+         });
+}
+
+}  // namespace
+
+const Column* Table::column(std::string_view column_name) const {
+  const auto found = std::find_if(columns.begin(), columns.end(),
+                                  [&](const Column& other) { return other.name == column_name; });
+  return found == columns.end() ? nullptr : &*found;
+}
+
+std::vector<Table> describe_tables(pg::Connection& connection,
+                                   const std::vector<ShardedTable>& tables) {
+  std::vector<Table> described;
+  std::vector<std::string> names;
+  for (const ShardedTable& table : tables) {
+    described.push_back({table.name, table.key_column});
+    names.push_back(table.name.sql());
+  }
+  const std::vector<pg::Result> results = connection.execute_all(fmt::format(
+      fmt::runtime(describe_sql),
+      fmt::arg("listed", fmt::format("(SELECT n - 1 AS n, to_regclass(name)::oid AS oid FROM"
+                                     " unnest({}::text[]) WITH ORDINALITY u(name, n)) listed",
+                                     sql::literal(sql::array(names))))));
+  for (const pg::Row row : results[0]) {
+    described.at(row.integer(0)).oid = row.integer(1);
+    described.at(row.integer(0)).partitioned = row.boolean(2);
+  }
+  for (const pg::Row row : results[1]) {
+    described.at(row.integer(0))
+        .columns.push_back({row.text(1), row.text(2), row.text(3), row.boolean(4), row.boolean(5),
+                            row.text(6), row.text(7), row.text(8)});
+  }
+  for (const pg::Row row : results[2]) {
+    described.at(row.integer(0))
+        .leaves.push_back({row.integer(1), row.text(2), row.integer(3), row.integer(4),
+                           row.integer(5), row.real(6), row.boolean(7), row.array(8),
+                           row.boolean(9)});
+  }
+  for (const pg::Row row : results[3]) {
+    Index index{row.array(1), row.boolean(2)};
+    if (!index.columns.empty()) described.at(row.integer(0)).indexes.push_back(std::move(index));
+  }
+  return described;
+}
+
+std::vector<std::string> row_identity(const Table& table) {
+  for (const Index& index : table.indexes) {
+    if (index.unique && streamed(table, index.columns)) return index.columns;
+  }
+  for (const Leaf& leaf : table.leaves) {
+    if (!leaf.replica_identity.empty() && streamed(table, leaf.replica_identity)) {
+      return leaf.replica_identity;
+    }
+  }
+  if (streamed(table, {table.key_column})) return {table.key_column};
+  return {};
+}
+
+}  // namespace ballast::shard
