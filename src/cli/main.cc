@@ -1,0 +1,134 @@
+#include <fmt/core.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <csignal>
+#include <tuple>
+
+#include "cli/command.h"
+#include "cli/output.h"
+#include "core/text.h"
+#include "os/interrupt.h"
+#include "os/log.h"
+
+namespace ballast::cli {
+namespace {
+
+std::vector<Option> common_options() {
+  return {
+      {"--config", Option::Kind::optional, "The config file (default: ./ballast.toml)"},
+      {"--catalog", Option::Kind::optional, "The catalog's connection string, in place of a file"},
+      {"--json", Option::Kind::flag, "Print the result as JSON"},
+      {"--yes", Option::Kind::flag, "Do not ask before changing anything"},
+      {"--verbose", Option::Kind::flag, "Log each step"},
+  };
+}
+
+void declare(CLI::App& app, const Option& option, Arguments& arguments) {
+  const auto store = [&arguments, name = option.name](const CLI::results_t& values) {
+    arguments.given[name] = values;
+    return true;
+  };
+  if (option.kind == Option::Kind::flag) {
+    app.add_flag_callback(
+        option.name, [store] { store({"on"}); }, option.help);
+    return;
+  }
+  CLI::Option* const declared = app.add_option(option.name, store, option.help);
+  declared->required(option.kind == Option::Kind::required);
+  if (option.kind == Option::Kind::repeated) {
+    declared->take_all();
+    if (!option.name.starts_with('-')) declared->expected(0, -1)->allow_extra_args();
+  }
+}
+
+CLI::App& parent_of(CLI::App& app, const std::vector<std::string>& words) {
+  if (words.size() == 1) return app;
+  const auto named =
+      app.get_subcommands([&words](CLI::App* group) { return group->get_name() == words[0]; });
+  CLI::App& group = named.empty() ? *app.add_subcommand(words[0]) : *named.front();
+  const std::string listed = group.get_description();
+  group.description(listed.empty() ? words[1] : listed + " | " + words[1]);
+  return group;
+}
+
+Error unknown_word(CLI::App& deepest, const std::string& path, const std::string& word) {
+  const bool is_option = word.starts_with('-');
+  std::vector<std::string> known;
+  for (const CLI::App* command : deepest.get_subcommands({})) known.push_back(command->get_name());
+  const char* const what = is_option ? "option" : (known.empty() ? "argument" : "command");
+  for (const CLI::Option* option : deepest.get_options()) {
+    if (is_option) known.push_back(option->get_name());
+  }
+  // An option's value may be a password.
+  const std::string name = word.substr(0, word.find_first_of("=:"));
+  const auto meant = closest(name, known);
+  return {ErrorKind::invalid, fmt::format("unknown {} \"{}\"", what, name), "",
+          meant ? fmt::format("Did you mean \"{}\"?", *meant)
+                : fmt::format("See \"{} --help\".", path)};
+}
+
+// Gives the command that the words name, or nothing once help or the version has been printed.
+const Command* parse(int argc, char** argv, Arguments& arguments) {
+  CLI::App app("Rebalances PostgreSQL shards while traffic runs.", "ballast");
+  app.set_version_flag("--version", "ballast " BALLAST_VERSION);
+  app.allow_extras()->require_subcommand(0, 1);
+  for (const Option& option : common_options()) declare(app, option, arguments);
+  std::map<const CLI::App*, const Command*> by_parser;
+  for (const auto& [name, command] : commands()) {
+    const std::vector<std::string> words = split(name, ' ');
+    CLI::App& parser = *parent_of(app, words).add_subcommand(words.back(), command.summary);
+    parser.footer("Example:\n  " + command.example);
+    for (const Option& option : command.options) declare(parser, option, arguments);
+    for (const Option& option : common_options()) declare(parser, option, arguments);
+    by_parser[&parser] = &command;
+  }
+
+  std::string problem;
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return nullptr;
+  } catch (const CLI::ParseError& error) {
+    problem = error.what();
+  }
+  CLI::App* deepest = &app;
+  std::string path = "ballast";
+  while (!deepest->get_subcommands().empty()) {
+    deepest = deepest->get_subcommands().front();
+    path += " " + deepest->get_name();
+  }
+  for (const std::string& extra : app.remaining(true)) {
+    if (extra != "--") throw unknown_word(*deepest, path, extra);
+  }
+  if (problem.empty() && !by_parser.contains(deepest)) problem = "a command is required";
+  if (!problem.empty()) {
+    throw Error(ErrorKind::invalid, problem, "", fmt::format("See \"{} --help\".", path));
+  }
+  return by_parser.at(deepest);
+}
+
+int run(int argc, char** argv) {
+  Arguments arguments;
+  try {
+    const Command* const command = parse(argc, argv, arguments);
+    if (command == nullptr) return 0;
+    if (arguments.has("--verbose")) log::set_level(log::Level::debug);
+    os::catch_interrupts();
+    return command->run(arguments);
+  } catch (const Error& error) {
+    print_error(error, arguments.has("--json"));
+  } catch (const std::exception& error) {
+    print_error({ErrorKind::database, error.what()}, arguments.has("--json"));
+  }
+  return 1;
+}
+
+}  // namespace
+}  // namespace ballast::cli
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only printing an error can still throw.
+int main(int argc, char** argv) { return ballast::cli::run(argc, argv); }

@@ -1,0 +1,1 @@
+ballast_layer(control USES ballast_move)

@@ -1,0 +1,112 @@
+#include "control/requests.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "catalog/catalog.h"
+#include "catalog/maps.h"
+#include "core/error.h"
+#include "move/leftovers.h"
+#include "shard/preflight.h"
+#include "shard/shard.h"
+
+namespace ballast::control {
+namespace {
+
+using catalog::Move;
+using catalog::MoveRequest;
+
+// Why the request cannot be met, given the moves that come before it.
+void require_possible(const MoveRequest& request, const Fleet& fleet, const Map& map,
+                      const std::vector<Move>& open, const Locator& locate) {
+  const std::string what = "cannot move " + summarize(request.slice);
+  if (fleet.shard(request.to).cordoned) {
+    throw Error(
+        ErrorKind::refused, fmt::format("{}: shard \"{}\" is cordoned", what, request.to), "",
+        fmt::format("Choose another target, or run \"ballast shard uncordon {}\".", request.to));
+  }
+  if (request.from == request.to || request.slice.empty()) {
+    throw Error(ErrorKind::invalid, what + ": nothing would change");
+  }
+  for (const auto& [owner, part] :
+       by_owner(map, request.slice.ranges, request.slice.keys, locate)) {
+    if (owner == request.from) continue;
+    throw Error(ErrorKind::refused,
+                fmt::format(R"({}: shard "{}" owns {}, not shard "{}")", what, owner,
+                            summarize(part), request.from),
+                "", R"(See "ballast map show", and plan again.)");
+  }
+  const Slice slice = slice_of(map, request.slice.ranges, request.slice.keys, locate);
+  for (const Move& other : open) {
+    if (other.unfinished() && overlap(slice, other.slice, locate)) {
+      throw Error(
+          ErrorKind::refused, fmt::format("{}: move {} is moving some of it", what, other.id),
+          fmt::format("That move takes {} to shard \"{}\", and is {}.", summarize(other.slice),
+                      other.to, to_string(other.stage)),
+          fmt::format(R"(Run "ballast resume {0}" or "ballast abort {0}" first.)", other.id));
+    }
+  }
+}
+
+std::optional<std::int64_t> same_move(const MoveRequest& request, const std::vector<Move>& open) {
+  for (const Move& move : open) {
+    if (move.unfinished() && move.stage != Stage::aborting && move.from == request.from &&
+        move.to == request.to && move.slice.ranges == request.slice.ranges &&
+        move.slice.keys == request.slice.keys) {
+      return move.id;
+    }
+  }
+  return std::nullopt;
+}
+
+void preflight(pg::Connection& catalog, const std::vector<MoveRequest>& requests) {
+  const Fleet fleet = catalog::load_fleet(catalog);
+  const Map map = catalog::load_map(catalog);
+  const std::vector<Move> moves = catalog::load_moves(catalog);
+  const Locator locate = catalog::locator(catalog, fleet.key);
+  std::vector<shard::Finding> findings;
+  for (const MoveRequest& request : requests) {
+    if (same_move(request, moves)) continue;
+    require_possible(request, fleet, map, moves, locate);
+    const Slice slice = slice_of(map, request.slice.ranges, request.slice.keys, locate);
+    pg::Connection source = shard::open(fleet, request.from);
+    pg::Connection target = shard::open(fleet, request.to);
+    const Slice stale = move::stale_part(slice, request.to, moves, locate);
+    for (shard::Finding& finding : shard::preflight_move(fleet, source, target, slice, stale)) {
+      if (std::none_of(findings.begin(), findings.end(), [&](const shard::Finding& known) {
+            return known.problem == finding.problem;
+          })) {
+        findings.push_back(std::move(finding));
+      }
+    }
+  }
+  shard::refuse_if_blocked("move", findings);
+}
+
+}  // namespace
+
+std::vector<std::int64_t> request_moves(pg::Connection& catalog,
+                                        const std::vector<MoveRequest>& requests) {
+  preflight(catalog, requests);
+
+  pg::Transaction transaction(catalog);
+  catalog::lock_fleet(catalog);
+  const Fleet fleet = catalog::load_fleet(catalog);
+  const Map map = catalog::load_map(catalog);
+  const std::vector<Move> open = catalog::load_open_moves(catalog);
+  const Locator locate = catalog::locator(catalog, fleet.key);
+  std::vector<std::int64_t> ids;
+  for (const MoveRequest& request : requests) {
+    if (const auto id = same_move(request, open)) {
+      ids.push_back(*id);
+    } else {
+      require_possible(request, fleet, map, open, locate);
+      ids.push_back(catalog::create_move(catalog, request));
+    }
+  }
+  transaction.commit();
+  return ids;
+}
+
+}  // namespace ballast::control

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/error.h"
+#include "move/drive.h"
+
+namespace ballast::control {
+
+// Drives the moves to `goal`, as many at once as their shards allow: a shard copies out once and
+// in once at a time. A move that another live worker holds is left to it, and taken over if that
+// worker dies; but if others hold all of them from the start, each fails with `superseded`. One
+// move's failure stops no other. Gives the failures, by move.
+std::map<std::int64_t, Error> run_moves(const std::string& catalog_url,
+                                        const std::vector<std::int64_t>& moves, move::Goal goal);
+
+}  // namespace ballast::control

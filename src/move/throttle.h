@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/fleet.h"
+#include "core/units.h"
+#include "pg/connection.h"
+
+namespace ballast::move {
+
+// Work that a lane has just done.
+struct Work {
+  // Rows and bytes copied or deleted. A scan that only reads, as a proof does, has none.
+  std::int64_t rows = 0;
+  std::int64_t bytes = 0;
+  Seconds busy{};           // How long it kept the servers working.
+  bool on_network = false;  // The bytes travelled between the shards.
+};
+
+// The most that the next chunk should take. Zero rows or bytes means no limit.
+struct ChunkLimit {
+  Seconds time{};
+  std::int64_t rows = 0;
+  std::int64_t bytes = 0;
+};
+
+// Paces one move's copy, proof or cleanup (I6). Safe from any thread.
+class Throttle {
+ public:
+  struct Scope {
+    Fleet fleet;
+    std::string catalog_url;
+    std::vector<std::string> shards;  // Those that the work loads: the source first, if it does.
+    std::string slot;                 // The move's slot on the first of them, if it has one.
+  };
+
+  Throttle(Scope scope, Rate cap);
+  ~Throttle();
+
+  // The operator's cap, which may change while the move runs.
+  void set_cap(Rate cap);
+
+  // Why no new chunk should start now, or empty.
+  [[nodiscard]] std::string halt() const;
+  // What slows the work now, or empty.
+  [[nodiscard]] std::string reason() const;
+  // How many of `most` lanes should work now: at least one.
+  [[nodiscard]] int lanes(int most) const;
+  [[nodiscard]] ChunkLimit chunk_limit() const;
+
+  // Sleeps until the work is paid for. Fails with `interrupted`.
+  void spend(const Work& work);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+// The 99th percentile, in milliseconds, of a short burst of ballast's probe on that shard.
+[[nodiscard]] double probe_p99_ms(pg::Connection& shard);
+
+}  // namespace ballast::move
