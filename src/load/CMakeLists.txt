@@ -1,0 +1,1 @@
+ballast_layer(load USES ballast_core)

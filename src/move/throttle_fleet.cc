@@ -1,0 +1,76 @@
+#include "move/throttle_fleet.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+
+#include "catalog/catalog.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "move/throttle_settings.h"
+#include "os/log.h"
+#include "os/parallel.h"
+
+namespace ballast::move {
+namespace {
+
+// A large fleet is checked in turns.
+constexpr std::size_t pings_per_reading = 16;
+
+}  // namespace
+
+FleetSensor::FleetSensor(Fleet fleet, std::string catalog_url,
+                         std::vector<std::string> loaded_shards)
+    : catalog_url_(std::move(catalog_url)),
+      loaded_shards_(std::move(loaded_shards)),
+      reading_{std::move(fleet)} {}
+
+FleetSensor::Reading FleetSensor::read() {
+  reading_.routers = {};
+  try {
+    read_catalog();
+    reading_.halt = failed_shards();
+  } catch (const Error& error) {
+    log::debug("throttle: {}", error.what());
+    catalog_.reset();
+  }
+  return reading_;
+}
+
+void FleetSensor::read_catalog() {
+  if (!catalog_) catalog_ = connect_briefly(catalog::address(catalog_url_));
+  catalog_->set_deadline(after(Seconds(2)));
+  reading_.fleet = catalog::load_fleet(*catalog_);
+  const pg::Result copying =
+      catalog_->execute("SELECT count(*) FROM ballast.move WHERE stage = 'copying' AND NOT paused");
+  reading_.copying = std::max(1, static_cast<int>(copying[0].integer(0)));
+}
+
+std::string FleetSensor::failed_shards() {
+  const std::vector<Shard>& shards = reading_.fleet.shards;
+  const auto limit =
+      static_cast<std::size_t>(reading_.fleet.settings.count(throttle_failed_shards));
+  if (limit == 0 || shards.size() < limit) return {};
+  std::set<const Shard*> due;
+  for (std::size_t turn = 0; turn < pings_per_reading; ++turn) {
+    due.insert(&shards[next_to_ping_++ % shards.size()]);
+  }
+  for (const Shard& shard : shards) {
+    if (std::ranges::count(failed_, shard.name) > 0) due.insert(&shard);
+  }
+  const std::vector<const Shard*> pinged(due.begin(), due.end());
+  failed_.clear();
+  std::mutex mutex;
+  os::in_parallel(pinged.size(), [&](std::size_t index) {
+    if (reachable(*pinged[index])) return;
+    const std::scoped_lock lock(mutex);
+    failed_.push_back(pinged[index]->name);
+  });
+  if (failed_.size() < limit) return {};
+  std::ranges::sort(failed_);
+  return fmt::format("{} shards are unreachable: {}", failed_.size(), join_some(failed_, 5));
+}
+
+}  // namespace ballast::move
