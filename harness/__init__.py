@@ -1,0 +1,17 @@
+"""Real PostgreSQL fleets for tests, benchmarks and the soak. See docs/testing.md."""
+
+from harness.database import Database
+from harness.fleet import BALLAST, Fleet
+from harness.lab import Lab
+from harness.oracle import leftovers, owned_rows, rows, stray_rows
+from harness.process import Process, Result
+from harness.server import MissingPostgres, Server, postgres_bin
+from harness.waiting import wait_until
+from harness.workspace import free_port
+from harness.writers import Writers
+
+__all__ = [
+    "BALLAST", "Database", "Fleet", "Lab", "MissingPostgres", "Process", "Result", "Server",
+    "Writers", "free_port", "leftovers", "owned_rows", "postgres_bin", "rows", "stray_rows",
+    "wait_until",
+]

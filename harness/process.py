@@ -1,0 +1,97 @@
+"""A program running in the background."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.waiting import wait_until
+from harness.workspace import new_folder
+
+
+@dataclass(frozen=True)
+class Result:
+    returncode: int  # Negative for a signal.
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.stdout)
+
+
+class Process:
+    """Its output goes to files, so it never waits for a reader."""
+
+    def __init__(self, command: Sequence[str | Path], env: Mapping[str, str], cwd: Path) -> None:
+        self.command = " ".join([Path(command[0]).name, *map(str, command[1:])])
+        self._folder = new_folder("process")
+        with (self._folder / "out").open("wb") as out, (self._folder / "err").open("wb") as err:
+            self._child = subprocess.Popen(command, env=env, cwd=cwd, stdin=subprocess.DEVNULL,
+                                           stdout=out, stderr=err)
+        self.pid = self._child.pid
+        (self._folder / "child.pid").write_text(str(self.pid))
+
+    @property
+    def running(self) -> bool:
+        if self._child.poll() is None:
+            return True
+        (self._folder / "child.pid").unlink(missing_ok=True)
+        return False
+
+    @property
+    def frozen(self) -> bool:
+        flags = os.WSTOPPED | os.WNOHANG | os.WNOWAIT | os.WEXITED
+        event = os.waitid(os.P_PID, self.pid, flags) if self.running else None
+        return event is not None and event.si_code == os.CLD_STOPPED
+
+    @property
+    def stdout(self) -> str:
+        return (self._folder / "out").read_text(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return (self._folder / "err").read_text(errors="replace")
+
+    def signal(self, number: int) -> None:
+        self._child.send_signal(number)
+
+    def thaw(self) -> None:
+        self.signal(signal.SIGCONT)
+
+    def wait_until(self, condition: Callable[[], object], what: str) -> None:
+        """Fails at once, with the program's output, if it ends first."""
+        wait_until(lambda: not self.running or condition(), what)
+        if not self.running and not condition():
+            raise AssertionError(f"`{self.command}` ended before {what}:\n{self.stderr}")
+
+    def wait_for(self, text: str) -> None:
+        self.wait_until(lambda: text in self.stderr or text in self.stdout, f"printing {text!r}")
+
+    def wait_frozen(self) -> None:
+        self.wait_until(lambda: self.frozen, "freezing at its fault")
+
+    def wait(self, check: bool = True, timeout: float = 120) -> Result:
+        try:
+            wait_until(lambda: not self.running, f"`{self.command}`", timeout)
+        except TimeoutError as error:
+            self.kill()
+            raise TimeoutError(f"{error}:\n{self.stderr}") from None
+        result = Result(self._child.returncode, self.stdout, self.stderr)
+        if check and result.returncode != 0:
+            raise AssertionError(f"`{self.command}` exited {result.returncode}:\n"
+                                 f"{result.stdout}{result.stderr}")
+        return result
+
+    def kill(self) -> Result:
+        self._child.kill()
+        return self.wait(check=False)
+
+    def remove(self) -> None:
+        self.kill()
+        shutil.rmtree(self._folder)
