@@ -26,7 +26,8 @@ std::vector<Move> select_moves(pg::Connection& catalog, const std::string& condi
         rows_copied, bytes_copied, rows_repaired, fraction, rows_per_s, bytes_per_s, eta_s,
         lag_bytes, waiting, error, base_version, notice, seal, version, handed_over, pause_ms,
         extract(epoch FROM coalesce(switched_at, finished_at, clock_timestamp()) - started_at),
-        extract(epoch FROM clock_timestamp() - switched_at)
+        extract(epoch FROM clock_timestamp() - switched_at),
+        extract(epoch FROM clock_timestamp() - created_at), has_turn
       FROM ballast.move WHERE {} ORDER BY id)",
                                                        condition))) {
     const MoveRequest request{row.text(0),
@@ -44,7 +45,8 @@ std::vector<Move> select_moves(pg::Connection& catalog, const std::string& condi
                      row.boolean(13), row.boolean(14), row.text(15), progress, row.text(25),
                      row.integer(26), row.integer(27), row.text(28), row.integer(29),
                      row.boolean(30), optional_real(row, 31), Seconds(row.real(32)),
-                     Seconds(row.real(33))});
+                     Seconds(row.real(33)), Seconds(row.real(34)),
+                     row.boolean(14) && row.boolean(35)});
   }
   return moves;
 }

@@ -52,6 +52,8 @@ struct Move : MoveRequest {
   std::optional<double> pause_ms;
   Seconds running_for{};  // From the start of the copy to the switch, or to now.
   Seconds since_switch{};
+  Seconds since_created{};
+  bool has_turn = false;  // Its worker is copying out of the source and into the target.
 
   // A worker still has to bring it to a switch, or undo it.
   [[nodiscard]] bool unfinished() const {

@@ -22,6 +22,8 @@ CREATE TABLE ballast.move (
   -- The claim: only the worker that set this number may act on the move (I4).
   claim          bigint  NOT NULL DEFAULT 0,
   worker         text    NOT NULL DEFAULT '',
+  -- The worker holds this session lock, so its claim is free as soon as its connection is gone.
+  holder         bigint  NOT NULL DEFAULT 0,
   lease_until    timestamptz NOT NULL DEFAULT '-infinity',
   -- The worker is using its source's turn to copy out and its target's turn to copy in.
   has_turn       boolean NOT NULL DEFAULT false,
@@ -38,7 +40,7 @@ CREATE TABLE ballast.move (
   error          text   NOT NULL DEFAULT '',
 
   notice         bigint NOT NULL DEFAULT 0,
-  -- Names the last round. The target holds the same value if and only if it holds that round.
+  -- Names the last round. A target holds the same value only if it holds that round.
   seal           text   NOT NULL DEFAULT '',
   -- The map version that the move published.
   version        bigint,
@@ -59,6 +61,9 @@ CREATE TABLE ballast.proof (
   -- The unbroken stretch of capture that the pass belongs to.
   capture      text   NOT NULL,
   tables       text[] NOT NULL,
+  -- Where the pass goes on: in this table, after this row identity.
+  next_table   integer NOT NULL DEFAULT 0,
+  next_bound   text[] NOT NULL DEFAULT '{}',
   complete     boolean NOT NULL DEFAULT false,
   double_reads bigint NOT NULL DEFAULT 0,
   -- What a double read or a probe of a constraint found wrong.
@@ -69,6 +74,7 @@ CREATE TABLE ballast.proof (
 CREATE INDEX ON ballast.proof (move, id);
 
 CREATE TABLE ballast.proof_chunk (
+  id            bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   proof         bigint  NOT NULL REFERENCES ballast.proof ON DELETE CASCADE,
   table_name    text    NOT NULL,
   chunk         text    NOT NULL,
@@ -79,13 +85,9 @@ CREATE TABLE ballast.proof_chunk (
 );
 CREATE INDEX ON ballast.proof_chunk (proof);
 
--- A worker holds this session lock, so its claim is free as soon as its connection is gone.
-CREATE FUNCTION ballast.claim_lock(move bigint, claim bigint) RETURNS bigint
-IMMUTABLE RETURN hashtextextended('ballast claim ' || move::text || ' ' || claim::text, 0);
-
 CREATE VIEW ballast.live_claim AS
 SELECT m.id AS move FROM ballast.move m
 JOIN pg_locks l ON l.locktype = 'advisory' AND l.granted AND l.objsubid = 1
   AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
-  AND (l.classid::bigint << 32 | l.objid::bigint) = ballast.claim_lock(m.id, m.claim)
+  AND (l.classid::bigint << 32 | l.objid::bigint) = m.holder
 WHERE m.lease_until > clock_timestamp();

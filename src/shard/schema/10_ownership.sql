@@ -50,28 +50,29 @@ CREATE TABLE ballast.follower (
   capture       text    NOT NULL DEFAULT '',
   -- The changes before this position in the source's WAL are here.
   applied       pg_lsn  NOT NULL DEFAULT '0/0',
-  -- Both sides' tables, files and timelines when that stretch began.
-  layout        jsonb   NOT NULL,
+  -- Each side's tables, files and timeline as last seen.
+  source_layout text    NOT NULL,
+  target_layout text    NOT NULL,
   -- The tables that may differ from the source until they are reconciled.
   unsure        text[]  NOT NULL DEFAULT '{}',
   rows_repaired bigint  NOT NULL DEFAULT 0
 ) WITH (fillfactor = 50);
 
--- On a target: the chunks copied so far. Each is written with its rows.
-CREATE TABLE ballast.chunk (
-  move       bigint NOT NULL REFERENCES ballast.transfer,
-  table_name text   NOT NULL,
-  -- Pages of one leaf table of the source, or with leaf 0 a range of row identities.
-  leaf       oid    NOT NULL,
-  -- An empty bound is open.
-  lower      text[] NOT NULL,
-  upper      text[] NOT NULL,
+-- On a target: how far the copy has come. Chunks commit in order, each with this row.
+CREATE TABLE ballast.copied (
+  move       bigint REFERENCES ballast.follower ON DELETE CASCADE,
+  table_name text,
+  -- One leaf table of the source, copied by pages; or 0, for a table copied by row identity.
+  leaf       oid,
+  -- The first page not yet copied, or the last identity that was. Empty once all is copied.
+  bound      text[] NOT NULL,
   rows       bigint NOT NULL,
-  bytes      bigint NOT NULL
-);
-CREATE INDEX ON ballast.chunk (move);
+  bytes      bigint NOT NULL,
+  PRIMARY KEY (move, table_name, leaf)
+) WITH (fillfactor = 50);
 
 -- Every transaction of a move starts here (I4). A new claim waits for the row lock.
+-- With `switched` NULL, either state will do.
 CREATE FUNCTION ballast.check_claim(move bigint, claim bigint, switched boolean) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE

@@ -1,0 +1,143 @@
+#include "shard/transfer.h"
+
+#include <fmt/core.h>
+
+#include "core/error.h"
+#include "core/map.h"
+#include "core/sql_text.h"
+#include "os/interrupt.h"
+#include "os/log.h"
+#include "shard/fence_state.h"
+#include "shard/sessions.h"
+
+namespace ballast::shard {
+namespace {
+
+std::string switch_sql(const Transfer& transfer, bool switched, std::int64_t version) {
+  return fmt::format("SELECT ballast.switch({}, {}, '{}', {});", transfer.move, switched,
+                     stamp_of_move(transfer.move), version);
+}
+
+void require_owned(pg::Connection& connection, const KeyFunction& function, const Slice& slice) {
+  const pg::Result result = connection.query(
+      fmt::format("SELECT owned @> $1::int8multirange AND NOT EXISTS (SELECT FROM"
+                  " unnest($2::{}[]) key WHERE NOT ballast.owns(key)) FROM ballast.shard",
+                  sql_type(function.type)),
+      {to_multirange(slice.ranges), sql::array(slice.keys)});
+  if (result[0].boolean(0)) return;
+  throw Error(ErrorKind::refused,
+              fmt::format("{} does not own {}, although the map says so", connection.label(),
+                          summarize(slice)),
+              "It may be a standby that was promoted before it had everything.",
+              R"(Run "ballast check".)");
+}
+
+// Says whether any switched move is still fenced.
+bool unfence_switched(pg::Connection& connection, const KeyFunction& function) {
+  pg::Transaction transaction(connection);
+  const pg::Result retired = connection.execute(R"(
+    UPDATE ballast.transfer t SET fenced = false WHERE fenced AND switched AND NOT EXISTS (
+      SELECT FROM pg_stat_activity a
+      WHERE a.datname = current_database() AND a.pid <> pg_backend_pid()
+        AND a.backend_type NOT IN ('autovacuum worker', 'walsender')
+        AND age(a.backend_xmin) >= age(t.switch_xid::xid)))");
+  if (retired.affected() > 0) rewrite_fence(connection, function);
+  transaction.commit();
+  return !connection.execute("SELECT FROM ballast.transfer WHERE fenced AND switched").empty();
+}
+
+void drop_unread_sequences(pg::Connection& connection, Seconds patience) {
+  const pg::Result unread = connection.execute(R"(
+    SELECT move FROM ballast.transfer
+    WHERE outbound AND NOT fenced AND to_regclass('ballast.departure_' || move) IS NOT NULL)");
+  if (unread.empty()) return;
+  // A transaction that is already running may still use the fence as it was.
+  wait_for_lockers(connection, {}, patience);
+  for (const pg::Row row : unread) {
+    connection.execute("DROP SEQUENCE IF EXISTS " + departure_sequence(row.integer(0)));
+  }
+}
+
+}  // namespace
+
+TransferState record_claim(pg::Connection& connection, const Transfer& transfer) {
+  const pg::Result result = connection.query(
+      R"(
+    INSERT INTO ballast.transfer AS t (move, outbound, peer, ranges, keys, except_keys, claim)
+    VALUES ($1, $2, $3, $4, $5, $6, $7)
+    ON CONFLICT (move) DO UPDATE SET claim = $7
+    WHERE t.claim <= $7 AND (t.outbound, t.peer, t.ranges, t.keys) = ($2, $3, $4, $5)
+    RETURNING switched, fenced, seal)",
+      {transfer.move, transfer.outbound, transfer.peer, to_multirange(transfer.slice.ranges),
+       sql::array(transfer.slice.keys), sql::array(transfer.slice.except), transfer.claim});
+  if (result.empty()) {
+    throw Error(ErrorKind::superseded, fmt::format("{} knows of a later claim on move {}",
+                                                   connection.label(), transfer.move));
+  }
+  return {result[0].boolean(0), result[0].boolean(1), result[0].text(2)};
+}
+
+std::string check_claim_sql(const Transfer& transfer, const char* switched) {
+  return fmt::format("SELECT ballast.check_claim({}, {}, {});", transfer.move, transfer.claim,
+                     switched);
+}
+
+std::string check_unowned_sql(const Slice& slice) {
+  return fmt::format("SELECT ballast.check_unowned('{}', {}, {});", to_multirange(slice.ranges),
+                     sql::literal(sql::array(slice.keys)), sql::literal(sql::array(slice.except)));
+}
+
+void arm(pg::Connection& connection, const KeyFunction& function, const Transfer& transfer) {
+  pg::Transaction transaction(connection, "BEGIN;" + check_claim_sql(transfer, "false"));
+  connection.query("UPDATE ballast.transfer SET fenced = true WHERE move = $1", {transfer.move});
+  if (transfer.outbound) {
+    require_owned(connection, function, transfer.slice);
+    connection.execute(
+        fmt::format("CREATE SEQUENCE IF NOT EXISTS {0} MINVALUE 0; SELECT setval('{0}', 0)",
+                    departure_sequence(transfer.move)));
+    rewrite_fence(connection, function);
+  }
+  transaction.commit();
+}
+
+std::string release_sql(const Transfer& transfer, std::int64_t version, const std::string& seal,
+                        const std::string& leaves) {
+  // setval() outlives a rollback. That only refuses writes, until arm() runs again.
+  return check_claim_sql(transfer, "false") + switch_sql(transfer, true, version) +
+         fmt::format(
+             "UPDATE ballast.transfer SET seal = {}, leaves = {} WHERE move = {};"
+             "SELECT setval('{}', {});",
+             sql::literal(seal), sql::literal(leaves), transfer.move,
+             departure_sequence(transfer.move), version);
+}
+
+std::string grant_sql(const Transfer& transfer, std::int64_t version) {
+  return check_claim_sql(transfer, "NULL") + switch_sql(transfer, true, version);
+}
+
+std::string reclaim_sql(const Transfer& transfer) {
+  return check_claim_sql(transfer, "NULL") + switch_sql(transfer, false, 0) +
+         fmt::format("SELECT setval(to_regclass('{}'), 0);", departure_sequence(transfer.move));
+}
+
+void disarm(pg::Connection& connection, const KeyFunction& function, const Transfer& transfer) {
+  pg::Transaction transaction(connection, "BEGIN;" + check_claim_sql(transfer, "false"));
+  connection.query("UPDATE ballast.transfer SET fenced = false WHERE move = $1", {transfer.move});
+  rewrite_fence(connection, function);
+  transaction.commit();
+}
+
+void retire_fences(pg::Connection& connection, const KeyFunction& function, Seconds patience) {
+  const auto deadline = after(patience);
+  try {
+    while (unfence_switched(connection, function) && Clock::now() < deadline) {
+      os::sleep_for(patience / 10);
+    }
+    drop_unread_sequences(connection, patience);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::timed_out) throw;
+    log::debug("{} keeps a spent fence for now: {}", connection.label(), error.what());
+  }
+}
+
+}  // namespace ballast::shard
