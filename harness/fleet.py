@@ -45,8 +45,11 @@ class Fleet:
         text = _toml({"catalog": self.catalog.url, **top})
         text += f"\n[key]\n{_toml(key or {'hash': 'none'})}\n[tables]\n{_toml(tables)}"
         for name in shards or owns or self.shards:
-            ranges = {"owns": list(owns[name])} if owns and name in owns else {}
-            fields = {"name": name, "url": self[name].url, **ranges, **(extra or {}).get(name, {})}
+            fields: dict[str, object] = {"name": name, "url": self[name].url}
+            if owns and name in owns:
+                fields["owns"] = list(owns[name])
+            if extra and name in extra:
+                fields.update(extra[name])
             text += f"\n[[shards]]\n{_toml(fields)}"
         self.config.write_text(text)
 
@@ -83,8 +86,8 @@ class Fleet:
 
     def owners(self, keys: Iterable[object]) -> dict[str, str]:
         """The shard that the map names for each key, by the key's text."""
-        key_type = self.catalog.value(
-            "SELECT proargtypes[0]::regtype::text FROM pg_proc WHERE oid = 'ballast.locate'::regproc")
+        key_type = self.catalog.value("SELECT proargtypes[0]::regtype::text FROM pg_proc "
+                                      "WHERE oid = 'ballast.locate'::regproc")
         return dict((key, shard) for key, shard in self.catalog.sql(
             f"SELECT key, ballast.locate(key::{key_type}) FROM unnest(%s::text[]) key",
             [str(key) for key in keys]))

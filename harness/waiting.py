@@ -2,13 +2,11 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-def wait_until(condition: Callable[[], T | None], what: str = "a condition",
-               timeout: float = 90) -> T:
+def wait_until(condition: Callable[[], object], what: str = "a condition",
+               timeout: float = 90) -> Any:
     """Returns the first true value of `condition`, or raises TimeoutError naming `what`."""
     deadline = time.monotonic() + timeout
     pause = 0.005

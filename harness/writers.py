@@ -78,8 +78,8 @@ class Writer(threading.Thread):
         # Each value depends on the one before, so no later write can hide a lost one.
         value = hashlib.md5(f"{self.rows[old]}{fresh}".encode()).hexdigest()
         moved = f"k = {new[0]}, " if new[0] != key else ""
-        return Write(key, f"UPDATE {table} SET {moved}id = {new[1]}, v = md5(v || '{fresh}') {where}",
-                     {new: None, old: self.rows[old]}, {old: None, new: value})
+        update = f"UPDATE {table} SET {moved}id = {new[1]}, v = md5(v || '{fresh}') {where}"
+        return Write(key, update, {new: None, old: self.rows[old]}, {old: None, new: value})
 
     def _attempt(self, write: Write) -> None:
         shard = self._team.owners[write.key]
