@@ -1,1 +1,5 @@
+find_package(ZLIB REQUIRED)
+find_library(MURMURHASH_LIBRARY murmurhash REQUIRED)
 ballast_layer(core USES fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(ballast_core PRIVATE OpenSSL::Crypto ZLIB::ZLIB ${MURMURHASH_LIBRARY})
+ballast_embed(core hashes.sql hashes.sql)

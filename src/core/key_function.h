@@ -47,8 +47,15 @@ void validate(const KeyFunction& function);
 [[nodiscard]] std::optional<Position> position_of(const KeyFunction& function,
                                                   std::string_view key);
 
+// As parse_range(), cut to the domain. Where positions are times, a bound may be written as one:
+// "2024-01-01..2025-01-01". Fails with `invalid`.
+[[nodiscard]] Range parse_range(const KeyFunction& function, std::string_view text);
+
+// Creates the hashes that PostgreSQL lacks, in the schema `ballast`.
+[[nodiscard]] std::string_view hash_functions_sql();
+
 // A bigint expression equal to position_of(), for a key given as the SQL expression `key`.
-// Meant for search_path = pg_catalog.
+// Meant for search_path = pg_catalog. It may call what hash_functions_sql() creates.
 [[nodiscard]] std::string position_sql(const KeyFunction& function, std::string_view key);
 
 // Where positions rise with keys, so that an index on the key reaches a range: an SQL condition on

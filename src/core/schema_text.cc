@@ -10,11 +10,11 @@ namespace ballast {
 std::string schema_for(const KeyFunction& function, std::string_view statements) {
   // The body is parsed now, so no caller's search_path can change its meaning.
   return fmt::format(
-      "CREATE SCHEMA IF NOT EXISTS ballast; GRANT USAGE ON SCHEMA ballast TO PUBLIC;"
+      "CREATE SCHEMA IF NOT EXISTS ballast; GRANT USAGE ON SCHEMA ballast TO PUBLIC; {}"
       "CREATE OR REPLACE FUNCTION ballast.position_of(key {}) RETURNS bigint"
       " IMMUTABLE PARALLEL SAFE RETURN {};"
       "GRANT EXECUTE ON FUNCTION ballast.position_of TO PUBLIC; {}",
-      sql_type(function.type), position_sql(function, "key"),
+      hash_functions_sql(), sql_type(function.type), position_sql(function, "key"),
       replace_all(std::string(statements), "{{key}}", sql_type(function.type)));
 }
 
