@@ -1,2 +1,2 @@
-ballast_layer(catalog USES ballast_pg)
+ballast_layer(catalog USES ballast_load ballast_pg)
 ballast_embed(catalog catalog.sql schema/*.sql)
