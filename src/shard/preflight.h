@@ -15,6 +15,10 @@ struct Finding {
   std::string remedy;
 };
 
+// What keeps the fence from being put on this database's tables at all. Changes nothing.
+[[nodiscard]] std::vector<Finding> preflight_adoption(const Fleet& fleet,
+                                                      pg::Connection& connection);
+
 // Everything that stands in the way of moving `slice` from `source` to `target`, both connected
 // as ballast's role. Changes nothing. `stale` is the part of the slice for which the target still
 // holds old rows of an earlier move; rows of the rest must not be there yet.

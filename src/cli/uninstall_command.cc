@@ -1,0 +1,48 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "catalog/catalog.h"
+#include "cli/catalog_access.h"
+#include "cli/output.h"
+#include "control/uninstall.h"
+#include "core/text.h"
+
+namespace ballast::cli {
+namespace {
+
+constexpr const char* nothing_there = "ballast is not installed there. Nothing changed.";
+
+int uninstall(const Arguments& arguments) {
+  if (const auto url = arguments.value("--former-shard")) {
+    confirm(arguments, "Let that database accept writes for any key again?");
+    const bool changed = control::uninstall_former_shard(*url);
+    print_result(arguments, {{"changed", changed}},
+                 changed ? "Removed ballast from that database." : nothing_there);
+    return 0;
+  }
+  const std::string url = catalog_url(arguments);
+  if (pg::Connection probe(catalog::address(url)); !catalog::installed(probe)) {
+    print_result(arguments, {{"changed", false}, {"shards", Json::array()}}, nothing_there);
+    return 0;
+  }
+  pg::Connection catalog = catalog::open(url);
+  confirm(arguments,
+          "Remove the fence and the catalog, with every map version? The rows stay where they are, "
+          "and only the application will know which shard has which.");
+  const std::vector<std::string> shards = control::uninstall_fleet(catalog);
+  print_result(arguments, {{"changed", true}, {"shards", shards}},
+               fmt::format("Removed ballast from the catalog and from {}.", join_some(shards, 12)));
+  return 0;
+}
+
+const Registration uninstall_command(
+    {"uninstall",
+     "Remove all that ballast installed, and leave the rows where they are",
+     "ballast map export > map.json && ballast uninstall",
+     {{"--former-shard", Option::Kind::optional,
+       R"(Only from this database, which "shard remove" left fenced)"}},
+     uninstall});
+
+}  // namespace
+}  // namespace ballast::cli

@@ -1,0 +1,243 @@
+#include "control/adopt.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <random>
+#include <set>
+
+#include "catalog/catalog.h"
+#include "catalog/maps.h"
+#include "control/first_map.h"
+#include "control/members.h"
+#include "control/table_lookup.h"
+#include "control/uninstall.h"
+#include "core/error.h"
+#include "os/fault.h"
+#include "os/interrupt.h"
+#include "os/log.h"
+#include "os/parallel.h"
+#include "plan/schemes.h"
+#include "shard/fence_triggers.h"
+#include "shard/own_tables.h"
+#include "shard/preflight.h"
+#include "shard/shard.h"
+#include "shard/table.h"
+
+namespace ballast::control {
+namespace {
+
+// A wrong key function misplaces half of the rows or more; old mistakes misplace a few.
+constexpr std::int64_t rows_per_suspicious_stray = 4;
+constexpr std::int64_t fewest_suspicious_strays = 100;
+
+KeyType key_type_in(pg::Connection& connection, const ShardedTable& listed) {
+  const shard::Table table = shard::describe_tables(connection, {listed}).front();
+  const shard::Column& column = *table.column(listed.key_column);
+  if (const auto type = key_type_of(column.base_type)) return *type;
+  throw Error(ErrorKind::refused,
+              fmt::format(R"(cannot place shard column "{}" of table "{}", of type {})",
+                          column.name, listed.name.display(), column.type),
+              "Equal keys must have equal bytes.",
+              "Use a column of an integer type, text, varchar, uuid, date or a timestamp.");
+}
+
+// The config's names, as the first shard has them.
+Fleet fleet_of(const Config& config, pg::Connection& first) {
+  Fleet fleet{fmt::format("{:08x}", std::random_device()()), config.key, config.shards};
+  fleet.settings = config.settings;
+  if (!config.placement.empty()) {
+    fleet.settings.values[plan::placement_setting.name] = config.placement;
+  }
+  const std::vector<TableName> tables = list_tables(first);
+  std::set<TableName> listed;
+  const auto find_once = [&](const std::string& text) {
+    TableName table = find_table(text, tables, "on " + first.label());
+    if (listed.insert(table).second) return table;
+    throw Error(ErrorKind::invalid, fmt::format("table \"{}\" is listed twice", table.display()),
+                "", "List it under one of [tables], reference and ignore.");
+  };
+  for (const auto& [text, column] : config.tables) {
+    const TableName table = find_once(text);
+    fleet.tables.push_back({table, find_column(first, table, column)});
+  }
+  for (const std::string& text : config.reference) fleet.reference.push_back(find_once(text));
+  for (const std::string& text : config.ignored) {
+    fleet.ignored.push_back(find_table_or_spelling(text, tables));
+    if (!listed.insert(fleet.ignored.back()).second) find_once(text);
+  }
+  fleet.key.type = key_type_in(first, fleet.tables.front());
+  validate(fleet.key);
+  return fleet;
+}
+
+void require_unclaimed(pg::Connection& connection) {
+  require_supported(connection);
+  if (const auto identity = shard::identity(connection)) {
+    throw Error(
+        ErrorKind::refused, connection.label() + " belongs to a fleet already",
+        fmt::format(R"(Its database is shard "{}" of fleet {}, which this catalog does not hold.)",
+                    identity->name, identity->fleet),
+        R"(Give that fleet's catalog, or run "ballast uninstall" there first.)");
+  }
+  require_no_own_schema(connection);
+}
+
+// Copies of one server share every identifier, but not their locks.
+void require_distinct(std::vector<pg::Connection>& shards) {
+  const std::string lock = fmt::format("SELECT pg_try_advisory_lock({})", std::random_device()());
+  for (pg::Connection& connection : shards) {
+    if (connection.execute(lock)[0].boolean(0)) continue;
+    throw Error(ErrorKind::invalid,
+                connection.label() + " has the same database as a shard listed before it", "",
+                "Give each shard a database of its own.");
+  }
+}
+
+std::vector<shard::Strays> survey(const Fleet& fleet, const Map& map, const Locator& locate,
+                                  std::vector<pg::Connection>& shards,
+                                  const std::function<void(const std::string&)>& confirm) {
+  std::vector<std::vector<shard::Strays>> by_shard(shards.size());
+  os::in_parallel(shards.size(), [&](std::size_t index) {
+    const std::string& name = fleet.shards[index].name;
+    try {
+      by_shard[index] =
+          shard::count_strays(shards[index], fleet, name, holdings(map, name, locate));
+    } catch (const Error& error) {
+      // Row security, for one, keeps rows from being counted but not from being fenced.
+      if (error.sqlstate() != "42501") throw;
+      log::warning("could not look for rows on the wrong shard: {}", error.what());
+    }
+  });
+  std::vector<shard::Strays> found;
+  std::int64_t rows = 0;
+  std::int64_t misplaced = 0;
+  for (const auto& tables : by_shard) {
+    for (const shard::Strays& strays : tables) {
+      rows += strays.rows_in_table;
+      misplaced += strays.rows;
+      if (strays.rows > 0) found.push_back(strays);
+    }
+  }
+  if (misplaced >= fewest_suspicious_strays && misplaced * rows_per_suspicious_stray > rows) {
+    confirm(fmt::format(
+        "{} of {} rows are on the wrong shard, so [key] or the placement may not be the "
+        "application's: {}. Shards will refuse writes to those rows. Adopt the fleet anyway?",
+        format_count(misplaced), format_count(rows), describe(found.front())));
+  }
+  return found;
+}
+
+// Says whether anything was missing.
+bool equip(pg::Connection& connection, const Fleet& fleet, const Map& map, const std::string& name,
+           const Locator& locate) {
+  const bool bare = !shard::identity(connection);
+  if (bare) install_shard(connection, fleet, map, name, locate);
+  os::fault_point("init.shard");
+  shard::require_identity(connection, fleet, name);
+  const bool unfenced = !shard::unfenced(connection, fleet.tables).empty();
+  shard::install_fence(connection, fleet.tables);
+  os::fault_point("init.fence");
+  return bare || unfenced;
+}
+
+void take_back(const Fleet& fleet, const std::string& catalog_url) {
+  const os::Uninterruptible to_the_end;
+  try {
+    for (const Shard& member : fleet.shards) {
+      pg::Connection connection(shard::address(member));
+      const auto identity = shard::identity(connection);
+      if (identity && identity->fleet == fleet.id && !catalog::installed(connection)) {
+        uninstall_from(connection, fleet.id);
+      }
+    }
+    pg::Connection catalog(catalog::address(catalog_url));
+    if (catalog::installed(catalog)) uninstall_from(catalog, fleet.id);
+  } catch (const Error& error) {
+    log::warning(R"(the fleet is partly adopted ({}); run "ballast init" to go on, or )"
+                 R"("ballast uninstall")",
+                 error.what());
+  }
+}
+
+void require_same_fleet(const Config& config, const Fleet& fleet) {
+  KeyFunction key = config.key;
+  key.type = fleet.key.type;
+  if (key != fleet.key) {
+    throw Error(ErrorKind::refused, "the catalog holds a fleet with another [key]",
+                "A fleet's key function is fixed when it is adopted.",
+                R"(Restore [key], or run "ballast uninstall" and adopt the fleet again.)");
+  }
+  for (const Shard& listed : config.shards) {
+    if (std::none_of(fleet.shards.begin(), fleet.shards.end(),
+                     [&](const Shard& member) { return member.name == listed.name; })) {
+      log::warning(R"(the file lists shard "{0}", but the fleet does not; see "ballast shard add")",
+                   listed.name);
+    }
+  }
+  if (config.tables.size() > fleet.tables.size()) {
+    log::warning(R"(the file lists more tables than the fleet does; see "ballast table add")");
+  }
+}
+
+Adoption complete(const Config& config, pg::Connection& catalog) {
+  Adoption adoption{catalog::load_fleet(catalog), catalog::load_map(catalog), true};
+  const Fleet& fleet = adoption.fleet;
+  require_same_fleet(config, fleet);
+  std::vector<pg::Connection> shards = connect_all(fleet.shards);
+  const Locator locate = pin_locator(catalog, fleet.key, adoption.map);
+  // Later on, a shard without its record is some other database, and must not be given ownership.
+  const bool untouched = adoption.map.version == 1 && catalog::load_moves(catalog).empty();
+  for (std::size_t index = 0; index < shards.size(); ++index) {
+    const std::string& name = fleet.shards[index].name;
+    if (!untouched) shard::require_identity(shards[index], fleet, name);
+    shard::refuse_if_blocked("fence the fleet", shard::preflight_adoption(fleet, shards[index]));
+    if (equip(shards[index], fleet, adoption.map, name, locate)) adoption.restored.push_back(name);
+  }
+  return adoption;
+}
+
+}  // namespace
+
+Adoption adopt(const Config& config, const std::function<std::vector<Span>(const Fleet&)>& spans,
+               const std::function<void(const std::string&)>& confirm) {
+  pg::Connection catalog(catalog::address(config.catalog));
+  require_supported(catalog);
+  lock_administration(catalog);
+  if (catalog::installed(catalog)) {
+    pg::Connection checked = catalog::open(config.catalog);
+    return complete(config, checked);
+  }
+
+  std::vector<pg::Connection> shards = connect_all(config.shards);
+  for (pg::Connection& connection : shards) require_unclaimed(connection);
+  require_unclaimed(catalog);
+  require_distinct(shards);
+  const Fleet fleet = fleet_of(config, shards.front());
+  std::vector<shard::Finding> findings;
+  for (pg::Connection& connection : shards) {
+    for (auto& finding : shard::preflight_adoption(fleet, connection)) findings.push_back(finding);
+  }
+  shard::refuse_if_blocked("adopt the fleet", findings);
+  Map map = first_map(config, fleet, spans ? spans(fleet) : std::vector<Span>());
+  const Locator locate = pin_locator(catalog, fleet.key, map);
+  std::vector<shard::Strays> strays = survey(fleet, map, locate, shards, confirm);
+
+  try {
+    pg::Transaction transaction(catalog);
+    catalog::create(catalog, fleet, map);
+    catalog.execute(shard::mark_own_tables_sql);
+    transaction.commit();
+    os::fault_point("init.catalog");
+    for (std::size_t index = 0; index < shards.size(); ++index) {
+      equip(shards[index], fleet, map, fleet.shards[index].name, locate);
+    }
+  } catch (const Error&) {
+    shards.clear();
+    take_back(fleet, config.catalog);
+    throw;
+  }
+  return {fleet, std::move(map), false, {}, std::move(strays)};
+}
+
+}  // namespace ballast::control

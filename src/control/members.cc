@@ -1,0 +1,130 @@
+#include "control/members.h"
+
+#include <fmt/core.h>
+
+#include <optional>
+
+#include "core/error.h"
+#include "core/text.h"
+#include "os/parallel.h"
+#include "shard/own_tables.h"
+#include "shard/shard.h"
+
+namespace ballast::control {
+namespace {
+
+constexpr int oldest_version = 15;
+
+}  // namespace
+
+void lock_administration(pg::Connection& catalog) {
+  try {
+    catalog.execute("SELECT pg_advisory_lock(hashtextextended('ballast administration', 0))");
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::timed_out) throw;
+    throw Error(ErrorKind::refused, "another ballast command is changing this fleet", "",
+                "Wait for it to end, then run this one again.");
+  }
+}
+
+std::vector<pg::Connection> connect_all(const std::vector<Shard>& shards) {
+  std::vector<std::optional<pg::Connection>> attempts(shards.size());
+  std::vector<std::optional<Error>> failures(shards.size());
+  os::in_parallel(shards.size(), [&](std::size_t index) {
+    try {
+      attempts[index].emplace(shard::address(shards[index]));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::connection_lost) throw;
+      failures[index] = error;
+    }
+  });
+  std::vector<std::string> labels;
+  std::vector<std::string> reasons;
+  std::string hint;
+  for (std::size_t index = 0; index < shards.size(); ++index) {
+    if (const auto& failure = failures[index]) {
+      labels.push_back(shard::address(shards[index]).label);
+      reasons.push_back(failure->detail());
+      hint = failure->hint();
+    }
+  }
+  if (!labels.empty()) {
+    throw Error(ErrorKind::connection_lost, "could not connect to " + join(labels, ", "),
+                join(reasons, "\n"), hint);
+  }
+  std::vector<pg::Connection> connections;
+  for (auto& attempt : attempts) {
+    if (attempt) connections.push_back(std::move(*attempt));
+  }
+  return connections;
+}
+
+std::vector<pg::Connection> open_all(const Fleet& fleet) {
+  std::vector<pg::Connection> connections = connect_all(fleet.shards);
+  os::in_parallel(connections.size(), [&](std::size_t index) {
+    shard::require_identity(connections[index], fleet, fleet.shards[index].name);
+  });
+  return connections;
+}
+
+void require_supported(pg::Connection& connection) {
+  if (connection.major_version() < oldest_version) {
+    throw Error(
+        ErrorKind::refused,
+        fmt::format("{} runs PostgreSQL {}", connection.label(), connection.major_version()), "",
+        fmt::format("Upgrade it to {} or later.", oldest_version));
+  }
+  if (connection.execute("SELECT pg_is_in_recovery()")[0].boolean(0)) {
+    throw Error(ErrorKind::refused, connection.label() + " is a standby", "",
+                "Give the primary's address, or promote this server first.");
+  }
+}
+
+void require_no_own_schema(pg::Connection& connection) {
+  const pg::Result members = connection.execute(
+      "SELECT pg_describe_object(classid, objid, 0) FROM pg_depend"
+      " WHERE refclassid = 'pg_namespace'::regclass AND refobjid = to_regnamespace('ballast')"
+      " AND deptype = 'n' ORDER BY 1");
+  if (members.empty()) return;
+  throw Error(ErrorKind::refused,
+              fmt::format("the schema \"ballast\" on {} is in use", connection.label()),
+              fmt::format("It holds {}.", join_some(members.column(0), 3)),
+              "ballast needs that name. Rename the schema, or uninstall the fleet that uses it.");
+}
+
+void install_shard(pg::Connection& connection, const Fleet& fleet, const Map& map,
+                   const std::string& name, const Locator& locate) {
+  pg::Transaction transaction(connection);
+  shard::install(connection, fleet, map, name, locate);
+  connection.execute(shard::mark_own_tables_sql);
+  transaction.commit();
+}
+
+bool shard_in_use(pg::Connection& shard) {
+  return shard
+      .execute(
+          "SELECT NOT isempty(owned) OR EXISTS (SELECT FROM ballast.pin WHERE owner = name)"
+          " OR EXISTS (SELECT FROM ballast.transfer WHERE fenced AND NOT switched)"
+          " FROM ballast.shard")[0]
+      .boolean(0);
+}
+
+void require_no_open_move(pg::Connection& catalog, const std::string& action,
+                          const std::string& shard) {
+  for (const catalog::Move& move : catalog::load_open_moves(catalog)) {
+    if (!shard.empty() && move.from != shard && move.to != shard) continue;
+    if (move.unfinished()) {
+      throw Error(
+          ErrorKind::refused, fmt::format("cannot {}: move {} is unfinished", action, move.id),
+          fmt::format("Its stage is {}.", to_string(move.stage)),
+          fmt::format(R"(Run "ballast resume {0}" or "ballast abort {0}" first.)", move.id));
+    }
+    // Old rows lie on the source, and their cleanup checks the target.
+    throw Error(ErrorKind::refused,
+                fmt::format("cannot {}: the old rows of move {} await cleanup", action, move.id),
+                fmt::format("Shard \"{}\" still holds them.", move.from),
+                R"(Run "ballast cleanup" first.)");
+  }
+}
+
+}  // namespace ballast::control

@@ -1,0 +1,45 @@
+#include "shard/strays.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "core/sql_text.h"
+#include "shard/table.h"
+
+namespace ballast::shard {
+namespace {
+
+constexpr double most_pages_read = 131072;
+
+}  // namespace
+
+std::vector<Strays> count_strays(pg::Connection& connection, const Fleet& fleet,
+                                 const std::string& name, const Slice& held) {
+  std::vector<Strays> all;
+  const std::string stray = "key IS NOT NULL AND NOT " + slice_sql(fleet.key, held, "key");
+  for (const Table& table : describe_tables(connection, fleet.tables)) {
+    double pages = 0;
+    for (const Leaf& leaf : table.leaves) pages += static_cast<double>(leaf.pages);
+    const bool sampled = pages > most_pages_read;
+    const double scale = sampled ? pages / most_pages_read : 1;
+    // The cast lets the server hash a long list of pins instead of searching it.
+    const pg::Result result = connection.execute(fmt::format(
+        "SELECT count(example), count(*), min(example) FROM (SELECT CASE WHEN {} THEN key::text END"
+        " AS example FROM (SELECT {}::{} AS key FROM {} {}) keys OFFSET 0) judged",
+        stray, sql::identifier(table.key_column), sql_type(fleet.key.type), table.name.sql(),
+        sampled ? fmt::format("TABLESAMPLE SYSTEM ({})", 100 / scale) : ""));
+    all.push_back({name, table.name, std::llround(result[0].real(0) * scale),
+                   std::llround(result[0].real(1) * scale), sampled, result[0].text(2)});
+  }
+  return all;
+}
+
+std::string describe(const Strays& strays) {
+  return fmt::format(
+      R"(table "{}" on shard "{}" has {}{} row{} on the wrong shard, such as key {})",
+      strays.table.display(), strays.shard, strays.estimated ? "about " : "",
+      format_count(strays.rows), strays.rows == 1 ? "" : "s", strays.example_key);
+}
+
+}  // namespace ballast::shard
