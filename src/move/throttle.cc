@@ -113,7 +113,7 @@ struct Throttle::State {
 
   void steer() {
     const Signal signal = worst_signal();
-    fleet.routers = {};
+    fleet.routers.verdict = std::min(fleet.routers.verdict, Verdict::steady);
     const auto now = Clock::now();
     // Without work, calm signals say nothing of how much work the servers can take.
     const bool working = worked && now < last_work + ticks(period * 2);

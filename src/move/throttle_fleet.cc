@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <mutex>
 #include <set>
+#include <utility>
 
 #include "catalog/catalog.h"
+#include "catalog/heat.h"
 #include "core/error.h"
 #include "core/text.h"
 #include "move/throttle_settings.h"
@@ -18,6 +20,7 @@ namespace {
 
 // A large fleet is checked in turns.
 constexpr std::size_t pings_per_reading = 16;
+constexpr double fewest_requests_per_s = 20;  // For a p99 to mean anything.
 
 }  // namespace
 
@@ -31,6 +34,7 @@ FleetSensor::Reading FleetSensor::read() {
   reading_.routers = {};
   try {
     read_catalog();
+    reading_.routers = routers_latency();
     reading_.halt = failed_shards();
   } catch (const Error& error) {
     log::debug("throttle: {}", error.what());
@@ -46,6 +50,33 @@ void FleetSensor::read_catalog() {
   const pg::Result copying =
       catalog_->execute("SELECT count(*) FROM ballast.move WHERE stage = 'copying' AND NOT paused");
   reading_.copying = std::max(1, static_cast<int>(copying[0].integer(0)));
+}
+
+Signal FleetSensor::routers_latency() {
+  const Settings& settings = reading_.fleet.settings;
+  const double ratio = settings.real(throttle_latency);
+  const double floor_ms = settings.duration(throttle_latency_floor).count() * 1000;
+  auto traffic = catalog::load_traffic(*catalog_);
+  Signal worst;
+  for (const std::string& shard : loaded_shards_) {
+    const catalog::Traffic& now = traffic[shard];
+    if (!usual_ms_.contains(shard)) {
+      usual_ms_[shard] = catalog::usual_p99_ms(*catalog_, shard);
+      judged_ms_[shard] = now.p99_ms;
+    }
+    const double usual = usual_ms_[shard];
+    const bool news = std::exchange(judged_ms_[shard], now.p99_ms) != now.p99_ms;
+    if (ratio == 0 || usual == 0 || now.requests_per_s < fewest_requests_per_s ||
+        now.p99_ms <= std::max(usual * ratio, floor_ms)) {
+      continue;
+    }
+    // A report slows the work once, and keeps it from climbing until the next one.
+    worst.keep_worse(
+        {news ? load::Verdict::slow : load::Verdict::steady,
+         fmt::format(R"(routers' p99 latency {:.1f}ms on shard "{}", usually {:.1f}ms)", now.p99_ms,
+                     shard, usual)});
+  }
+  return worst;
 }
 
 std::string FleetSensor::failed_shards() {

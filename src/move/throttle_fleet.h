@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,12 +28,16 @@ class FleetSensor {
 
  private:
   void read_catalog();
+  [[nodiscard]] Signal routers_latency();
   [[nodiscard]] std::string failed_shards();
 
   std::string catalog_url_;
   std::vector<std::string> loaded_shards_;
   std::optional<pg::Connection> catalog_;
   Reading reading_;
+  // By shard: the routers' p99 before the work began, and the last one judged.
+  std::map<std::string, double> usual_ms_;
+  std::map<std::string, double> judged_ms_;
   std::vector<std::string> failed_;
   std::size_t next_to_ping_ = 0;
 };
