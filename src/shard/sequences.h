@@ -10,7 +10,7 @@
 // Keeps a move's target from issuing an id that the source has issued (B23).
 namespace ballast::shard {
 
-// The target issues only values past `limit`, so all is well until the source passes it.
+// The target issues only values from `limit` on, so all is well until the source reaches it.
 struct SequenceMark {
   std::string sequence;  // On the source, quoted and qualified.
   std::int64_t limit = 0;

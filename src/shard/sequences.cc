@@ -1,0 +1,91 @@
+#include "shard/sequences.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "core/error.h"
+#include "core/sql_text.h"
+#include "os/interrupt.h"
+#include "shard/feeds.h"
+
+namespace ballast::shard {
+namespace {
+
+constexpr int lock_attempts = 10;
+constexpr Seconds pause_between_attempts(0.1);
+
+// The first ALTER stops nextval() until the commit, so the value read after it is final. Either
+// one gives the sequence a new file, which makes other sessions forget the values they cached.
+void restart(pg::Connection& target, const Sequence& sequence, std::int64_t value) {
+  const std::string body = fmt::format(
+      "BEGIN SET LOCAL lock_timeout = '100ms'; ALTER SEQUENCE {0} CACHE {1};"
+      " EXECUTE (SELECT {2} || {3}({4}, last_value + CASE WHEN is_called THEN {5} ELSE 0 END)"
+      " FROM {0}); END",
+      sequence.name, sequence.cache,
+      sql::literal("ALTER SEQUENCE " + sequence.name + " RESTART WITH "),
+      sequence.ascending() ? "greatest" : "least", value, sequence.increment);
+  for (int attempt = 1;; ++attempt) {
+    try {
+      target.execute("DO " + sql::literal(body));
+      return;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::timed_out || !target.is_open()) throw;
+    }
+    if (attempt == lock_attempts) {
+      throw Error(ErrorKind::timed_out,
+                  fmt::format("could not advance sequence {} on {}", sequence.name, target.label()),
+                  "A transaction that took a value from it is still open.",
+                  "Wait for that transaction to end.");
+    }
+    os::sleep_for(pause_between_attempts);
+  }
+}
+
+}  // namespace
+
+std::vector<SequenceMark> advance_sequences(const Fleet& fleet, pg::Connection& source,
+                                            pg::Connection& target) {
+  const std::vector<Feed> sources = describe_feeds(source, fleet);
+  if (sources.empty()) return {};
+  const std::vector<Feed> targets = describe_feeds(target, fleet);
+  // Preflight found these disjoint, or they issue keys. They may feed other columns too.
+  std::set<std::string> left_alone;
+  for (const Feed& feed : targets) {
+    if (feed.fleet_wide || feed.is_key) left_alone.insert(feed.sequence.name);
+  }
+  std::vector<SequenceMark> marks;
+  std::set<std::pair<std::string, std::string>> done;
+  for (const Feed& feed : sources) {
+    const Feed* const rival = rival_of(feed, targets);
+    if (rival == nullptr || left_alone.contains(rival->sequence.name) ||
+        !done.emplace(feed.sequence.name, rival->sequence.name).second) {
+      continue;
+    }
+    const Sequence& own = rival->sequence;
+    const bool readable = feed.owned && rival->owned;
+    if (readable && (interleaved(own, feed.sequence) || windowed(own, feed.sequence))) continue;
+    const auto value = value_ahead(own, feed.sequence);
+    if (!readable || !value) {
+      throw Error(ErrorKind::refused,
+                  fmt::format("cannot advance sequence {} on {}", own.name, target.label()), "",
+                  R"("ballast check" gives the reason and the remedy.)");
+    }
+    // A session may have cached values from far below the sequence's own.
+    if (*value != own.next() || own.cache > 1) restart(target, own, *value);
+    marks.push_back({feed.sequence.name, *value, own.ascending()});
+  }
+  return marks;
+}
+
+std::string headroom_left_sql(const std::vector<SequenceMark>& marks) {
+  std::string condition = "(true";
+  for (const SequenceMark& mark : marks) {
+    condition += fmt::format(
+        " AND (SELECT last_value {0} {1} OR (last_value = {1} AND NOT is_called) FROM {2})",
+        mark.ascending ? "<" : ">", mark.limit, mark.sequence);
+  }
+  return condition + ")";
+}
+
+}  // namespace ballast::shard
