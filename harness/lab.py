@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from harness.database import Database
@@ -78,8 +79,8 @@ class Lab:
 
         The catalog is in the first shard's database, unless one is given.
         """
-        cap = {"max_slot_wal_keep_size": "8GB"} if slots == "permanent" else {}
-        settings = {**cap, **(settings or {})}
+        if slots == "temporary":
+            settings = {"max_slot_wal_keep_size": -1, **(settings or {})}
         shards = {name: given.get(name) or self.database(
                       self.server(version, settings) if private or self.durable
                       else self.shared_server(index, version, settings))
@@ -87,15 +88,16 @@ class Lab:
         self.fleets.append(Fleet(shards, catalog))
         return self.fleets[-1]
 
-    def standard_fleet(self, rows_per_key: int = 5, **options: Any) -> Fleet:
-        """Table t(k, id, v) with keys 0 to 299, adopted: a owns ..200 and b owns 200.. ."""
-        fleet = self.fleet("a", "b", **options)
+    def standard_fleet(self, rows_per_key: int = 5, names: Sequence[str] = ("a", "b"),
+                       **options: Any) -> Fleet:
+        """Table t(k, id, v), adopted, with keys 0..200 on a, 200..300 on b, and none elsewhere."""
+        fleet = self.fleet(*names, **options)
+        fleet.everywhere(STANDARD_TABLE)
         for name, first, last in ("a", 0, 199), ("b", 200, 299):
-            fleet[name].sql(f"""{STANDARD_TABLE};
-                INSERT INTO t SELECT k, id, md5(k || ' ' || id)
-                FROM generate_series(1, {rows_per_key}) id, generate_series({first}, {last}) k;
-                ANALYZE t""")
-        fleet.init({"t": "k"}, {"a": ["..200"], "b": ["200.."]})
+            fleet[name].sql(f"""INSERT INTO t SELECT k, id, md5(k || ' ' || id)
+                FROM generate_series(1, {rows_per_key}) id, generate_series({first}, {last}) k
+                ORDER BY id, k; ANALYZE t""")
+        fleet.init({"t": "k"}, {"a": ["..200"], "b": ["200.."]}, shards=names)
         return fleet
 
 

@@ -31,6 +31,7 @@ COMMON: Settings = {
     "listen_addresses": "127.0.0.1",
     "unix_socket_directories": "",
     "wal_level": "logical",
+    "max_slot_wal_keep_size": "8GB",  # So ballast's slots are permanent.
     "max_prepared_transactions": 4,
     "max_wal_senders": 20,
     "max_replication_slots": 20,
