@@ -4,6 +4,7 @@ from harness.database import Database
 from harness.fleet import BALLAST, Fleet
 from harness.lab import Lab
 from harness.oracle import leftovers, owned_rows, rows, stray_rows
+from harness.probes import accepts_writes, cut_connections, drop_slots
 from harness.process import Process, Result
 from harness.server import MissingPostgres, Server, postgres_bin
 from harness.waiting import wait_until
@@ -12,6 +13,6 @@ from harness.writers import Writers
 
 __all__ = [
     "BALLAST", "Database", "Fleet", "Lab", "MissingPostgres", "Process", "Result", "Server",
-    "Writers", "free_port", "leftovers", "owned_rows", "postgres_bin", "rows", "stray_rows",
-    "wait_until",
+    "Writers", "accepts_writes", "cut_connections", "drop_slots", "free_port", "leftovers",
+    "owned_rows", "postgres_bin", "rows", "stray_rows", "wait_until",
 ]

@@ -27,6 +27,8 @@ WHERE database = current_database() AND slot_name LIKE 'ballast%'
 UNION ALL SELECT 'publication ' || pubname FROM pg_publication WHERE pubname LIKE 'ballast%'
 UNION ALL SELECT 'origin ' || roname FROM pg_replication_origin WHERE roname LIKE 'ballast%'
 UNION ALL SELECT 'trigger ' || tgname FROM pg_trigger WHERE tgname ~ '^ballast_(queue|gate)'
+UNION ALL SELECT 'queue ' || relname FROM pg_class
+WHERE relnamespace = to_regnamespace('ballast') AND relname ~ '^queue_[0-9]+$'
 """
 
 
@@ -66,6 +68,6 @@ def stray_rows(fleet: Fleet, table: str = "t", column: str = "k") -> Rows:
 
 
 def leftovers(fleet: Fleet) -> list[str]:
-    """The slots, publications, origins and triggers that only a running move may have."""
+    """The slots, publications, origins, triggers and queues of moves."""
     return [f"{name}: {what}" for name, shard in fleet.shards.items()
             for what, in shard.superuser.sql(LEFTOVERS)]

@@ -8,7 +8,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -172,8 +172,9 @@ class Server:
         """Stops with no checkpoint, losing whatever WAL is still in memory."""
         self._end(signal.SIGQUIT)
 
-    def restart(self, crash: bool = False) -> None:
-        self._end(signal.SIGQUIT if crash else signal.SIGINT)
+    def restart(self, crash: bool = False, meanwhile: Callable[[], None] = lambda: None) -> None:
+        """Calls `meanwhile` again and again while the server shuts down."""
+        self._end(signal.SIGQUIT if crash else signal.SIGINT, meanwhile)
         self.start()
 
     def remove(self) -> None:
@@ -190,7 +191,10 @@ class Server:
     def fail_over(self, standby: "Server") -> None:
         """Crashes this server, and promotes `standby` to take its place and its address."""
         self.remove()
-        standby.admin.sql("SELECT pg_promote()")
+        if not standby.running:
+            standby.start()
+        standby.admin.sql("SELECT pg_promote(false)")
+        wait_until(lambda: not standby.admin.value("SELECT pg_is_in_recovery()"), "a promotion")
         standby.crash()
         self.folder, standby.folder = standby.folder, self.folder
         self.start()
@@ -203,7 +207,11 @@ class Server:
         except psycopg.OperationalError:
             return False
 
-    def _end(self, how: signal.Signals) -> None:
+    def _end(self, how: signal.Signals, meanwhile: Callable[[], None] = lambda: None) -> None:
+        def ended() -> bool:
+            meanwhile()
+            return not self.running
+
         if self._process is not None:
             self._process.send_signal(how)
-            self._process.wait(timeout=90)
+        wait_until(ended, "a server to stop")
