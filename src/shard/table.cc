@@ -41,6 +41,12 @@ const Column* Table::column(std::string_view column_name) const {
   return found == columns.end() ? nullptr : &*found;
 }
 
+std::int64_t Table::bytes() const {
+  std::int64_t total = 0;
+  for (const Leaf& leaf : leaves) total += leaf.bytes;
+  return total;
+}
+
 std::vector<Table> describe_tables(pg::Connection& connection,
                                    const std::vector<ShardedTable>& tables) {
   std::vector<Table> described;

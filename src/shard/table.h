@@ -57,6 +57,7 @@ struct Table {
   std::vector<Index> indexes;   // Valid, whole B-trees: the primary key first, then unique ones.
 
   [[nodiscard]] const Column* column(std::string_view column_name) const;
+  [[nodiscard]] std::int64_t bytes() const;
 };
 
 // One Table for each of `tables`, in the same order, in one round trip.

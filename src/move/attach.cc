@@ -1,0 +1,159 @@
+#include "move/attach.h"
+
+#include <fmt/core.h>
+
+#include "catalog/catalog.h"
+#include "move/layout.h"
+#include "move/leftovers.h"
+#include "move/names.h"
+#include "os/fault.h"
+#include "os/log.h"
+#include "os/random.h"
+#include "shard/fence_triggers.h"
+#include "shard/sessions.h"
+
+namespace ballast::move {
+namespace {
+
+std::string read_layout(Job& job, Side side) {
+  return job.control(side)
+      .execute_all(prepare_layout_sql(job.fleet(), job.move().id) + read_layout_sql +
+                   "DEALLOCATE layout")[1][0]
+      .text(0);
+}
+
+LayoutChange follow_layout(Job& job, Side side, std::string& recorded) {
+  std::string now = read_layout(job, side);
+  LayoutChange change = compare_layouts(recorded.empty() ? now : recorded, now, job.fleet().tables);
+  if (change.fatal) {
+    throw catalog::Abandon({ErrorKind::refused,
+                            fmt::format("on shard \"{}\", {}", job.shard(side).name, *change.fatal),
+                            "A move cannot follow such a change.",
+                            "Finish the change on every shard, then start the move again."});
+  }
+  recorded = std::move(now);
+  return change;
+}
+
+std::vector<MovingTable> describe(Job& job) {
+  std::vector<shard::Table> sources =
+      shard::describe_tables(job.control(Side::source), job.fleet().tables);
+  std::vector<shard::Table> targets =
+      shard::describe_tables(job.control(Side::target), job.fleet().tables);
+  std::vector<MovingTable> tables;
+  for (std::size_t index = 0; index < sources.size(); ++index) {
+    tables.emplace_back(std::move(sources[index]), std::move(targets[index]), job.fleet().key,
+                        job.move().slice);
+    if (tables.back().identity().empty()) {
+      throw Error(
+          ErrorKind::refused,
+          fmt::format("cannot move table \"{}\": it has no replica identity", tables.back().name()),
+          "", "Give it a primary key, or REPLICA IDENTITY FULL.");
+    }
+  }
+  return tables;
+}
+
+// A move onto old rows of an earlier one counts all as copied, and lets reconciling do the work.
+Follower first_record(Job& job) {
+  const std::vector<ShardedTable>& tables = job.fleet().tables;
+  Follower follower;
+  follower.copied.resize(tables.size());
+  for (const Side side : {Side::source, Side::target})
+    shard::install_fence(job.control(side), tables);
+  follow_layout(job, Side::source, follower.source_layout);
+  follow_layout(job, Side::target, follower.target_layout);
+  std::string all_copied;
+  if (!stale_part(job.move().slice, job.move().to, catalog::load_moves(job.catalog()),
+                  catalog::locator(job.catalog(), job.fleet().key))
+           .empty()) {
+    for (std::size_t index = 0; index < tables.size(); ++index) {
+      follower.copied[index].bounds[0] = {};
+      all_copied += save_copied_sql(job.move().id, tables[index].name, 0, {}, {});
+    }
+  }
+  save_follower(job, follower, all_copied);
+  return follower;
+}
+
+void doubt(Job& job, Follower& follower, const std::set<std::size_t>& tables,
+           const std::string& reason) {
+  const std::size_t before = follower.unsure.size();
+  for (const std::size_t table : tables) {
+    if (!follower.copied[table].bounds.empty()) follower.unsure.insert(table);
+  }
+  if (follower.unsure.size() == before) return;
+  if (!follower.capture.empty()) follower.capture = os::random_token();  // Voids the proof.
+  if (!reason.empty())
+    log::info("move {}: {}; it will compare the copy and repair it", job.move().id, reason);
+}
+
+void restart_capture(Job& job, Attachment& at, std::unique_ptr<Capture>& capture,
+                     const std::string& reason) {
+  Follower& follower = at.follower;
+  std::set<std::size_t> all;
+  for (std::size_t index = 0; index < at.tables.size(); ++index) all.insert(index);
+  doubt(job, follower, all, follower.capture.empty() ? "" : reason);
+  follower.capture.clear();
+  follower.applied = 0;
+  save_follower(job, follower);
+
+  capture.reset();
+  // Writers from before the fence was armed do not take the move's lock.
+  shard::wait_for_lockers(job.control(Side::source), job.fleet().tables, job.wait_limit());
+  capture = start_capture(job, at.tables);
+  // The new publication or triggers are part of the layout.
+  const LayoutChange meanwhile = follow_layout(job, Side::source, follower.source_layout);
+  follower.capture = os::random_token();
+  doubt(job, follower, meanwhile.unsure, meanwhile.reason);
+}
+
+}  // namespace
+
+void save_follower(Job& job, const Follower& follower, const std::string& more_statements) {
+  job.control(Side::target)
+      .execute(job.begin_changes(Side::target) +
+               save_follower_sql(job.move().id, follower, job.fleet().tables) + more_statements +
+               "COMMIT");
+}
+
+Attachment attach(Job& job, std::unique_ptr<Capture>& capture) {
+  for (const Side side : {Side::source, Side::target}) {
+    shard::arm(job.control(side), job.fleet().key, job.transfer(side));
+    os::fault_point("armed");
+  }
+  std::optional<Follower> stored =
+      load_follower(job.control(Side::target), job.move().id, job.fleet().tables);
+  Attachment at{{}, stored ? std::move(*stored) : first_record(job)};
+  Follower& follower = at.follower;
+
+  std::string gap;
+  for (const Side side : {Side::source, Side::target}) {
+    const LayoutChange change = follow_layout(
+        job, side, side == Side::source ? follower.source_layout : follower.target_layout);
+    const std::string where = fmt::format("on shard \"{}\"", job.shard(side).name);
+    doubt(job, follower, change.unsure, change.reason + " " + where);
+    if (change.capture_changed && side == Side::source)
+      gap = "its publication or triggers changed " + where;
+    if (change.timeline_changed) gap = "the timeline changed " + where;
+  }
+  at.tables = describe(job);
+
+  if (!gap.empty() || follower.capture.empty()) {
+    restart_capture(job, at, capture, gap);
+  } else if (!capture || !capture->follows_on(follower.applied)) {
+    capture.reset();
+    capture = resume_capture(job, at.tables, follower.applied);
+    if (!capture) {
+      restart_capture(job, at, capture,
+                      fmt::format("slot or queue \"{}\" is gone, or has a gap",
+                                  capture_name(job.fleet().id, job.move().id)));
+    }
+  }
+  job.keep_session(capture->server_pid());
+  save_follower(job, follower);
+  os::fault_point("attached");
+  return at;
+}
+
+}  // namespace ballast::move

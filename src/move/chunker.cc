@@ -1,0 +1,181 @@
+#include "move/chunker.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/text.h"
+
+namespace ballast::move {
+namespace {
+
+constexpr double first_budget = 4 << 20;
+constexpr double smallest_budget = 1 << 10;
+constexpr double assumed_rows_per_page = 50;
+// Reading a row through an index costs about as much as scanning this many.
+constexpr double index_penalty = 10;
+
+struct Size {
+  double bytes = 0;
+  double rows = 0;
+  [[nodiscard]] double row_bytes() const { return std::max(bytes, 1.0) / std::max(rows, 1.0); }
+};
+
+Size size_of(const shard::Leaf& leaf) {
+  const auto pages = static_cast<double>(leaf.pages);
+  // The estimate may date from when the table was much smaller.
+  const bool plausible = leaf.rows >= pages;
+  return {static_cast<double>(leaf.bytes), plausible ? leaf.rows : pages * assumed_rows_per_page};
+}
+
+Size size_of(const shard::Table& table) {
+  Size total;
+  for (const shard::Leaf& leaf : table.leaves) {
+    total.bytes += size_of(leaf).bytes;
+    total.rows += size_of(leaf).rows;
+  }
+  return total;
+}
+
+double estimated_rows(pg::Connection& source, const std::string& from_where) {
+  const std::string plan = source.execute("EXPLAIN SELECT " + from_where)[0].text(0);
+  return std::stod(plan.substr(plan.rfind(" rows=") + 6));
+}
+
+std::int64_t page_of(const Bound& bound) { return bound.empty() ? 0 : std::stoll(bound.front()); }
+
+Bound end_by_pages(const Stretch& stretch, double& bytes) {
+  const auto pages = static_cast<double>(stretch.leaf->pages);
+  const double page_bytes = static_cast<double>(stretch.leaf->bytes) / std::max(pages, 1.0);
+  const double count = std::max(1.0, std::floor(bytes / std::max(page_bytes, 1.0)));
+  const double end = static_cast<double>(page_of(stretch.start)) + count;
+  bytes = count * page_bytes;
+  return end >= pages ? Bound{} : Bound{std::to_string(std::llround(end))};
+}
+
+Bound end_by_identity(const Stretch& stretch, double bytes, pg::Connection& source) {
+  const MovingTable& table = *stretch.table;
+  if (table.ordered().empty() || size_of(table.source()).bytes <= bytes) return {};
+  const pg::Result result = source.execute(fmt::format(
+      "SELECT {0} {1} WHERE {2} AND {3} IS NOT NULL AND {4} ORDER BY {0} OFFSET {5} LIMIT 1",
+      column_list(table.ordered()), table.from(), stretch.by_slice ? table.in_slice() : "true",
+      "(" + column_list(table.ordered()) + ")", table.between(stretch.start, {}),
+      std::llround(bytes / size_of(table.source()).row_bytes())));
+  return result.empty() ? Bound{} : result[0].texts();
+}
+
+}  // namespace
+
+std::string Chunk::from_where() const {
+  const MovingTable& table = *stretch.table;
+  if (stretch.leaf == nullptr) {
+    return fmt::format("{} WHERE {} AND {}", table.from(), table.between(stretch.start, end),
+                       table.in_slice());
+  }
+  std::string pages;
+  if (!stretch.start.empty())
+    pages += fmt::format("t.ctid >= '({},0)' AND ", page_of(stretch.start));
+  if (!end.empty()) pages += fmt::format("t.ctid < '({},0)' AND ", page_of(end));
+  return fmt::format("FROM ONLY {} t WHERE {}{}", stretch.leaf->name, pages,
+                     pages.empty() ? table.in_slice() : table.in_slice_unindexed());
+}
+
+std::string Chunk::describe() const {
+  const auto text = [](const Bound& bound) {
+    return bound.empty() ? "" : "(" + join(bound, ", ") + ")";
+  };
+  if (stretch.start.empty() && end.empty()) return "\"all rows\"";
+  return fmt::format("\"{}{}..{}\"", stretch.leaf == nullptr ? "" : "pages ", text(stretch.start),
+                     text(end));
+}
+
+std::vector<Stretch> by_pages(const MovingTable& table, const shard::Table& side) {
+  std::vector<Stretch> stretches;
+  stretches.reserve(side.leaves.size());
+  for (const shard::Leaf& leaf : side.leaves) {
+    stretches.push_back({&table, &leaf, false, static_cast<double>(leaf.bytes)});
+  }
+  return stretches;
+}
+
+Stretch by_identity(const MovingTable& table, pg::Connection& source) {
+  const Size size = size_of(table.source());
+  if (!table.index_reaches_slice() || size.bytes <= first_budget) {
+    return {&table, nullptr, false, size.bytes};
+  }
+  const double share = estimated_rows(source, table.from() + " WHERE " + table.in_slice()) /
+                       std::max(1.0, estimated_rows(source, table.from()));
+  return {&table, nullptr, true, size.bytes * std::min(share, 1.0)};
+}
+
+std::vector<Stretch> cheapest_walk(const MovingTable& table, pg::Connection& source,
+                                   double chunk_bytes) {
+  if (const Stretch walk = by_identity(table, source); walk.by_slice) {
+    // Unless the identity starts with the key, each chunk reads the whole slice to find its end.
+    const bool in_order =
+        !table.ordered().empty() && table.ordered().front().name == table.source().key_column;
+    const double passes = in_order ? 1 : std::ceil(walk.bytes / chunk_bytes);
+    const bool bounded = !table.ordered().empty() || walk.bytes <= chunk_bytes;
+    if (bounded && walk.bytes * passes * index_penalty < size_of(table.source()).bytes)
+      return {walk};
+  }
+  return by_pages(table, table.source());
+}
+
+Chunker::Chunker(std::vector<Stretch> stretches, double most_bytes)
+    : stretches_(std::move(stretches)),
+      most_bytes_(most_bytes),
+      budgets_{first_budget, first_budget} {}
+
+std::optional<Chunk> Chunker::next(pg::Connection& source, const ChunkLimit& limit) {
+  const std::scoped_lock lock(mutex_);
+  if (current_ == stretches_.size()) return std::nullopt;
+  Stretch& stretch = stretches_[current_];
+  const bool paged = stretch.leaf != nullptr;
+  // A cap counts the rows that move, and all of a chunk's rows may. The slack keeps chunks
+  // worth their commit where few do.
+  constexpr double slack = 4;
+  double bytes = std::min(budgets_.at(paged ? 1 : 0), most_bytes_);
+  if (limit.bytes > 0) bytes = std::min(bytes, slack * static_cast<double>(limit.bytes));
+  if (limit.rows > 0) {
+    bytes = std::min(bytes, slack * static_cast<double>(limit.rows) *
+                                size_of(stretch.table->source()).row_bytes());
+  }
+  Chunk chunk{stretch,
+              paged ? end_by_pages(stretch, bytes) : end_by_identity(stretch, bytes, source)};
+  chunk.bytes = bytes;
+  stretch.start = chunk.end;
+  stretch.bytes = std::max(0.0, stretch.bytes - bytes);
+  if (chunk.end.empty()) ++current_;
+  return chunk;
+}
+
+void Chunker::finished(const Chunk& chunk, Seconds took, const ChunkLimit& limit) {
+  // A last chunk may be nearly empty, so its speed says little.
+  if (chunk.end.empty()) return;
+  const double growth = std::min(4.0, limit.time / std::max(took, Seconds(1e-6)));
+  const std::scoped_lock lock(mutex_);
+  budgets_.at(chunk.stretch.leaf != nullptr ? 1 : 0) =
+      std::max(chunk.bytes * growth, smallest_budget);
+}
+
+bool Chunker::exhausted() const {
+  const std::scoped_lock lock(mutex_);
+  return current_ == stretches_.size();
+}
+
+Bound Chunker::bound() const {
+  const std::scoped_lock lock(mutex_);
+  return current_ == stretches_.size() ? Bound{} : stretches_[current_].start;
+}
+
+double Chunker::bytes_left() const {
+  const std::scoped_lock lock(mutex_);
+  double bytes = 0;
+  for (std::size_t index = current_; index < stretches_.size(); ++index)
+    bytes += stretches_[index].bytes;
+  return bytes;
+}
+
+}  // namespace ballast::move

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "move/moving_table.h"
+#include "move/throttle.h"
+#include "pg/connection.h"
+
+namespace ballast::move {
+
+// What is cut into chunks: the pages of one leaf, or a table in the order of its identity.
+struct Stretch {
+  const MovingTable* table = nullptr;
+  const shard::Leaf* leaf = nullptr;
+  // Walk only the slice's rows, through an index. Otherwise every row counts towards a chunk.
+  bool by_slice = false;
+  double bytes = 0;  // An estimate of what walking all of it reads.
+  Bound start;
+};
+
+struct Chunk {
+  Stretch stretch;
+  Bound end;  // Empty for the last chunk of its stretch.
+  double bytes = 0;
+
+  // "FROM ... t WHERE ...": the slice's rows in the chunk.
+  [[nodiscard]] std::string from_where() const;
+  [[nodiscard]] std::string describe() const;
+};
+
+// One stretch for each leaf of a side of the table.
+[[nodiscard]] std::vector<Stretch> by_pages(const MovingTable& table, const shard::Table& side);
+// The whole table in identity order, as one chunk if it has no ordered column.
+[[nodiscard]] Stretch by_identity(const MovingTable& table, pg::Connection& source);
+// By identity where an index reaches a small slice cheaply, otherwise by pages.
+[[nodiscard]] std::vector<Stretch> cheapest_walk(const MovingTable& table, pg::Connection& source,
+                                                 double chunk_bytes);
+
+// Cuts stretches into chunks, sized by bytes and by how long earlier ones took. Safe from any
+// thread.
+class Chunker {
+ public:
+  Chunker(std::vector<Stretch> stretches, double most_bytes);
+
+  // Nothing once all has been handed out. May ask `source` where an identity range should end.
+  std::optional<Chunk> next(pg::Connection& source, const ChunkLimit& limit);
+  void finished(const Chunk& chunk, Seconds took, const ChunkLimit& limit);
+
+  [[nodiscard]] bool exhausted() const;
+  [[nodiscard]] double bytes_left() const;
+  // Where the next chunk starts.
+  [[nodiscard]] Bound bound() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::vector<Stretch> stretches_;
+  std::size_t current_ = 0;
+  double most_bytes_;
+  std::array<double, 2> budgets_;  // By identity, by pages: they run at different speeds.
+};
+
+}  // namespace ballast::move

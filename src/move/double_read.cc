@@ -1,0 +1,101 @@
+#include "move/double_read.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/sql_text.h"
+
+namespace ballast::move {
+namespace {
+
+// Keeps a sample of very wide rows from costing more than the copy.
+constexpr double most_sampled_bytes = 16 << 20;
+
+void add_rows(const pg::Result& result, IdentitySet& rows) {
+  for (const pg::Row row : result) {
+    const std::vector<std::string> values = row.texts();
+    rows.add(std::vector<std::string_view>(values.begin(), values.end()));
+  }
+}
+
+std::vector<std::pair<std::string, std::string>> sorted(const pg::Result& result) {
+  std::vector<std::pair<std::string, std::string>> rows;
+  for (const pg::Row row : result) rows.emplace_back(row.view(0), row.view(1));
+  std::sort(rows.begin(), rows.end());
+  return rows;
+}
+
+DoubleReads compare(Lane& lane, const MovingTable& table, IdentitySet& rows) {
+  DoubleReads reads{static_cast<std::int64_t>(rows.settle())};
+  for (std::size_t batch = 0; batch < rows.batch_count() && !reads.mismatch; ++batch) {
+    const std::string read = fmt::format("SELECT ROW({})::text, md5({}::text) {} WHERE {}",
+                                         column_list(table.identity()), table.row_value(),
+                                         table.from(), table.among(rows.batch(batch)));
+    const auto [on_source, on_target] = lane.ask_both(read, read);
+    const auto source = sorted(on_source);
+    const auto target = sorted(on_target);
+    std::vector<std::pair<std::string, std::string>> differing;
+    std::set_symmetric_difference(source.begin(), source.end(), target.begin(), target.end(),
+                                  std::back_inserter(differing));
+    if (differing.empty()) continue;
+    reads.mismatch = fmt::format("table \"{}\" differs in a double read of ({}) = {}", table.name(),
+                                 column_list(table.identity(), ""), differing.front().first);
+  }
+  return reads;
+}
+
+int affordable(const MovingTable& table, int most) {
+  for (const shard::Leaf& leaf : table.source().leaves) {
+    const double rows = std::max(leaf.rows, static_cast<double>(leaf.pages) * 20);
+    const double row_bytes = static_cast<double>(leaf.bytes) / std::max(rows, 20.0);
+    most = static_cast<int>(
+        std::clamp<double>(most_sampled_bytes / std::max(row_bytes, 1.0), 1, most));
+  }
+  return most;
+}
+
+}  // namespace
+
+DoubleReads double_read_rows(Lane& lane, const MovingTable& table, const std::string& from_where,
+                             int most) {
+  IdentitySet rows;
+  add_rows(lane.source().execute(fmt::format("SELECT {} {} LIMIT {}", column_list(table.identity()),
+                                             from_where, affordable(table, most))),
+           rows);
+  return compare(lane, table, rows);
+}
+
+DoubleReads double_read_sample(Lane& lane, const MovingTable& table, int most) {
+  // Each of these reads could scan the whole table, and the proof has already done that.
+  if (!table.identity_is_unique() && !table.key_is_indexed()) return {};
+  constexpr double sampled_pages = 300;
+  double pages = 1;
+  for (const shard::Leaf& leaf : table.source().leaves) pages += static_cast<double>(leaf.pages);
+  const DoubleReads reads = double_read_rows(
+      lane, table,
+      fmt::format("{} TABLESAMPLE SYSTEM ({}) WHERE {} ORDER BY random()", table.from(),
+                  std::min(100.0, 100 * sampled_pages / pages), table.in_slice()),
+      most);
+  if (reads.count > 0 || !table.index_reaches_slice()) return reads;
+  return double_read_rows(lane, table, table.from() + " WHERE " + table.in_slice(), most);
+}
+
+DoubleReads double_read_keys(Lane& lane, const MovingTable& table,
+                             const std::vector<std::string>& keys) {
+  if (keys.empty() || !table.key_is_indexed()) return {};
+  const std::string find = fmt::format(
+      "SELECT found.* FROM unnest({}::text[]) wanted, LATERAL (SELECT {} {} WHERE {} = wanted::{} "
+      "LIMIT 10) found",
+      sql::literal(sql::array(keys)), column_list(table.identity()), table.from(), table.key(),
+      // The widest of its kind, so that no key is out of range.
+      sql_type(key_type_of(table.source().column(table.source().key_column)->base_type)
+                   .value_or(KeyType::text)));
+  const auto [on_source, on_target] = lane.ask_both(find, find);
+  IdentitySet rows;
+  add_rows(on_source, rows);
+  add_rows(on_target, rows);
+  return compare(lane, table, rows);
+}
+
+}  // namespace ballast::move

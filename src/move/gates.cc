@@ -1,0 +1,158 @@
+#include "move/gates.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "catalog/catalog.h"
+#include "catalog/proofs.h"
+#include "catalog/routers.h"
+#include "core/error.h"
+#include "core/sql_text.h"
+#include "core/text.h"
+#include "move/names.h"
+#include "move/settings.h"
+#include "shard/shard.h"
+#include "shard/table.h"
+
+namespace ballast::move {
+namespace {
+
+using catalog::Move;
+using Gate = std::optional<std::string>;
+
+std::string table_array(const std::vector<ShardedTable>& tables) {
+  std::vector<std::string> names;
+  names.reserve(tables.size());
+  for (const ShardedTable& table : tables) names.push_back(table.name.sql());
+  return sql::array(names);
+}
+
+Gate target_gate(const Fleet& fleet, const Move& move) {
+  // A shard is only removed once proved moves have taken everything off it.
+  if (std::none_of(fleet.shards.begin(), fleet.shards.end(),
+                   [&move](const Shard& shard) { return shard.name == move.to; })) {
+    return std::nullopt;
+  }
+  // The grant follows the rows in the target's WAL, so a timeline that has it has them.
+  pg::Connection target = shard::open(fleet, move.to);
+  if (!target
+           .query("SELECT FROM ballast.transfer WHERE move = $1 AND switched AND seal = $2",
+                  {move.id, move.seal})
+           .empty()) {
+    return std::nullopt;
+  }
+  return fmt::format("target: the timeline of shard \"{}\" does not hold the moved rows", move.to);
+}
+
+// Only rows that were there at the switch have been proved.
+Gate fence_gate(pg::Connection& source, const Fleet& fleet, const Move& move,
+                const std::vector<ShardedTable>& tables, const Slice& left) {
+  const pg::Result record =
+      source.query("SELECT leaves FROM ballast.transfer WHERE move = $1 AND switched", {move.id});
+  if (record.empty())
+    return fmt::format("fence: shard \"{}\" has no record of the switch", move.from);
+  const std::vector<std::string> proved = record[0].array(0);
+  const pg::Result open = source.query(R"(
+    SELECT DISTINCT tgrelid::regclass FROM pg_trigger
+    WHERE tgname IN ('Ballast_insert', 'Ballast_update') AND tgenabled <> 'A' AND tgrelid = ANY ($1))",
+                                       {sql::array(proved)});
+  if (!open.empty()) {
+    return fmt::format(
+        R"(fence: it was disabled on table {} of shard "{}", which may have taken writes; )"
+        R"(check that, then run "ballast init")",
+        open[0].view(0), move.from);
+  }
+  for (const shard::Table& table : shard::describe_tables(source, tables)) {
+    for (const shard::Leaf& leaf : table.leaves) {
+      if (std::find(proved.begin(), proved.end(), std::to_string(leaf.oid)) != proved.end())
+        continue;
+      if (!source
+               .execute(fmt::format(
+                   "SELECT FROM ONLY {} t WHERE {} LIMIT 1", leaf.name,
+                   slice_sql(fleet.key, left, "t." + sql::identifier(table.key_column))))
+               .empty()) {
+        return fmt::format(
+            R"(proof: table {} on shard "{}" holds rows of the slice that were never proved)",
+            leaf.name, move.from);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+Gate publication_gate(pg::Connection& source, const Fleet& fleet,
+                      const std::vector<ShardedTable>& tables) {
+  const pg::Result others = source.query(R"(
+    SELECT DISTINCT p.pubname FROM pg_publication p, pg_get_publication_tables(p.pubname::text) t
+    WHERE p.pubdelete AND NOT starts_with(p.pubname, $1)
+      AND coalesce(pg_partition_root(t.relid), t.relid) IN (SELECT to_regclass(name) FROM unnest($2::text[]) name)
+    ORDER BY 1)",
+                                         {name_prefix(fleet.id), table_array(tables)});
+  if (others.empty()) return std::nullopt;
+  return fmt::format(
+      "publications: consumers of {} would see the deletes as real; pass "
+      "--acknowledge-publications once they are ready",
+      join(others.column(0), ", "));
+}
+
+}  // namespace
+
+std::vector<ShardedTable> proved_tables(pg::Connection& catalog, const Fleet& fleet,
+                                        std::int64_t move) {
+  const auto proof = catalog::latest_proof(catalog, move);
+  std::vector<ShardedTable> tables;
+  if (!proof || !proof->holds()) return tables;
+  std::copy_if(fleet.tables.begin(), fleet.tables.end(), std::back_inserter(tables),
+               [&proof](const ShardedTable& table) {
+                 return std::find(proof->tables.begin(), proof->tables.end(),
+                                  table.name.display()) != proof->tables.end();
+               });
+  return tables;
+}
+
+Gate catalog_gate(pg::Connection& catalog, const Fleet& fleet, const Move& move,
+                  std::optional<Seconds> grace) {
+  if (!move.handed_over)
+    return fmt::format("switch: it is not complete; run \"ballast resume {}\"", move.id);
+  if (const auto proof = catalog::latest_proof(catalog, move.id); !proof || !proof->holds()) {
+    return "proof: the catalog holds no clean one";
+  }
+  const Locator locate = catalog::locator(catalog, fleet.key);
+  for (const Move& other : catalog::load_open_moves(catalog)) {
+    if (other.unfinished() && other.to == move.from && overlap(other.slice, move.slice, locate)) {
+      return fmt::format("rollback: move {} is bringing these rows back", other.id);
+    }
+  }
+  if (move.stage == Stage::cleaning) return std::nullopt;  // Half-deleted rows serve nobody.
+  const Seconds period = grace.value_or(fleet.settings.duration(setting::grace));
+  if (move.since_switch < period) {
+    return fmt::format("grace period: {} of {} left", format_duration(period - move.since_switch),
+                       format_duration(period));
+  }
+  if (const auto router =
+          catalog::holds_cleanup(catalog::load_routers(catalog), fleet.settings, move))
+    return "routers: " + *router;
+  return std::nullopt;
+}
+
+Gate closed_gate(pg::Connection& catalog, const Move& move, const CleanupOptions& options) {
+  const Fleet fleet = catalog::load_fleet(catalog);
+  if (auto gate = catalog_gate(catalog, fleet, move, options.grace)) return gate;
+  try {
+    if (auto gate = target_gate(fleet, move)) return gate;
+  } catch (const Error& error) {
+    if (!error.transient()) throw;
+    return fmt::format("target: {}", error.what());
+  }
+  pg::Connection source = shard::open(fleet, move.from);
+  const std::vector<ShardedTable> tables = proved_tables(catalog, fleet, move.id);
+  const Slice left = catalog::left_on_source(move, catalog::load_moves(catalog),
+                                             catalog::locator(catalog, fleet.key));
+  if (auto gate = fence_gate(source, fleet, move, tables, left)) return gate;
+  return options.publications_acknowledged || move.stage == Stage::cleaning
+             ? std::nullopt
+             : publication_gate(source, fleet, tables);
+}
+
+}  // namespace ballast::move

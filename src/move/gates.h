@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/fleet.h"
+#include "move/cleanup.h"
+
+namespace ballast::move {
+
+// The part of closed_gate() that needs no shard.
+[[nodiscard]] std::optional<std::string> catalog_gate(pg::Connection& catalog, const Fleet& fleet,
+                                                      const catalog::Move& move,
+                                                      std::optional<Seconds> grace);
+
+// The sharded tables that the move's clean proof covers: the only ones that cleanup touches.
+[[nodiscard]] std::vector<ShardedTable> proved_tables(pg::Connection& catalog, const Fleet& fleet,
+                                                      std::int64_t move);
+
+}  // namespace ballast::move

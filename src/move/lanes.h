@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "move/job.h"
+
+namespace ballast::move {
+
+// A session on each shard, connected when first used.
+class Lane {
+ public:
+  explicit Lane(const Job& job) : job_(job) {}
+
+  // During a round, this is in a transaction that has the round's snapshot.
+  pg::Connection& source();
+  pg::Connection& target();
+  pg::Connection& on(Side side) { return side == Side::source ? source() : target(); }
+
+  // Sends one statement to each shard, and gives both results: the source's, then the target's.
+  std::pair<pg::Result, pg::Result> ask_both(const std::string& source_sql,
+                                             const std::string& target_sql);
+
+ private:
+  friend class Lanes;
+
+  const Job& job_;
+  std::optional<pg::Connection> source_;
+  std::optional<pg::Connection> target_;
+  std::string snapshot_;  // To import, if that is still to do.
+};
+
+// Runs chunks side by side, as many at once as the throttle allows.
+class Lanes {
+ public:
+  // Works on one chunk, and says whether there was one.
+  using Step = std::function<bool(Lane&)>;
+
+  explicit Lanes(Job& job);
+
+  // Calls `step` until there is no chunk left, the move is held, or `time` has passed. Every lane
+  // has ended when this returns. `snapshot` is an exported one, or empty.
+  void run(const std::string& snapshot, Seconds time, const Step& step);
+
+  // Another lane has failed, so nothing should wait for it.
+  [[nodiscard]] bool failed() const { return failed_; }
+
+ private:
+  Job& job_;
+  std::vector<Lane> lanes_;
+  std::atomic<bool> failed_ = false;
+};
+
+}  // namespace ballast::move

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/fleet.h"
+
+// A layout is what layout.sql says of one side of a move. Equal texts mean that nothing changed.
+namespace ballast::move {
+
+[[nodiscard]] std::string prepare_layout_sql(const Fleet& fleet, std::int64_t move);
+inline constexpr const char* read_layout_sql = "EXECUTE layout;";
+
+struct LayoutChange {
+  // The move cannot go on: says which table, and what happened to it.
+  std::optional<std::string> fatal;
+  // Rows of these tables may have changed unseen, for this reason.
+  std::set<std::size_t> unsure;
+  std::string reason;
+  // The publication or the queue's triggers were tampered with.
+  bool capture_changed = false;
+  bool timeline_changed = false;
+};
+
+[[nodiscard]] LayoutChange compare_layouts(const std::string& before, const std::string& now,
+                                           const std::vector<ShardedTable>& tables);
+
+}  // namespace ballast::move

@@ -1,0 +1,157 @@
+#include "move/moving_table.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "core/sql_text.h"
+#include "core/text.h"
+
+namespace ballast::move {
+namespace {
+
+using shard::Column;
+
+std::string reference(const Column& column) { return "t." + sql::identifier(column.name); }
+
+void require_same_columns(const shard::Table& source, const shard::Table& target) {
+  const auto refuse = [&source](const std::string& problem) {
+    return Error(ErrorKind::refused,
+                 fmt::format("cannot move table \"{}\": {}", source.name.display(), problem), "",
+                 R"(Make it the same on both shards; "ballast check" lists what differs.)");
+  };
+  if (source.oid == 0 || target.oid == 0) throw refuse("it is missing");
+  for (const auto& [one, other] : {std::pair(&source, &target), std::pair(&target, &source)}) {
+    for (const Column& column : one->columns) {
+      const Column* const twin = other->column(column.name);
+      if (twin == nullptr || twin->type != column.type ||
+          twin->generated.empty() != column.generated.empty()) {
+        throw refuse(fmt::format("column \"{}\" differs between the shards", column.name));
+      }
+    }
+  }
+}
+
+std::string compared(const std::vector<Column>& columns, std::size_t first, const char* operation,
+                     const Bound& bound) {
+  std::vector<std::string> names;
+  std::vector<std::string> values;
+  for (std::size_t index = first; index < columns.size(); ++index) {
+    names.push_back(reference(columns[index]));
+    values.push_back(sql::literal(bound.at(index)));
+  }
+  return fmt::format("({}) {} ({})", join(names, ", "), operation, join(values, ", "));
+}
+
+}  // namespace
+
+std::string column_list(const std::vector<Column>& columns, const std::string& prefix) {
+  std::vector<std::string> names;
+  names.reserve(columns.size());
+  for (const Column& column : columns) names.push_back(prefix + sql::identifier(column.name));
+  return join(names, ", ");
+}
+
+MovingTable::MovingTable(shard::Table source, shard::Table target, const KeyFunction& function,
+                         const Slice& slice)
+    : source_(std::move(source)),
+      target_(std::move(target)),
+      slice_sql_(slice_sql(function, slice, key())),
+      reachable_(index_reaches(function, slice)) {
+  require_same_columns(source_, target_);
+  for (const Column& column : source_.columns) {
+    if (column.generated.empty()) stored_.push_back(column);
+    binary_ = binary_ && column.portable;
+  }
+  const std::vector<std::string> names = shard::row_identity(source_);
+  for (const std::string& name : names) identity_.push_back(*source_.column(name));
+  for (const shard::Index& index : source_.indexes) {
+    unique_ = unique_ || (index.unique && index.columns == names);
+    const auto shared =
+        std::mismatch(names.begin(), names.end(), index.columns.begin(), index.columns.end())
+            .first -
+        names.begin();
+    while (std::ssize(ordered_) < shared) {
+      const Column& next = identity_[ordered_.size()];
+      if (next.ordering.empty() || next.ordering != target_.column(next.name)->ordering) break;
+      ordered_.push_back(next);
+    }
+  }
+}
+
+bool MovingTable::key_is_indexed() const {
+  return std::any_of(source_.indexes.begin(), source_.indexes.end(), [this](const auto& index) {
+    return index.columns.front() == source_.key_column;
+  });
+}
+
+std::string MovingTable::key() const { return "t." + sql::identifier(source_.key_column); }
+
+std::string MovingTable::from() const { return "FROM " + source_.name.sql() + " t"; }
+
+std::string MovingTable::among(const Batch& batch) const {
+  std::vector<std::string> arrays;
+  std::vector<std::string> aliases;
+  std::vector<std::string> tests;
+  for (std::size_t index = 0; index < identity_.size(); ++index) {
+    const Column& column = identity_[index];
+    arrays.push_back(sql::literal(batch.at(index)) + "::text[]");
+    aliases.push_back(fmt::format("c{}", index));
+    tests.push_back(
+        fmt::format("{} {} u.c{}::{}", reference(column), column.equals, index, column.type));
+  }
+  const Column& first = identity_.front();
+  if (identity_.size() == 1 && first.portable && !first.base_type.starts_with('_')) {
+    return fmt::format("{} = ANY ({}) AND {}", reference(first), sql::literal(batch.front()),
+                       in_slice_unindexed());
+  }
+  return fmt::format("EXISTS (SELECT FROM unnest({}) u({}) WHERE {}) AND {}", join(arrays, ", "),
+                     join(aliases, ", "), join(tests, " AND "), in_slice_unindexed());
+}
+
+std::string MovingTable::between(const Bound& after, const Bound& through) const {
+  // A B-tree stops at a row comparison's first column only, so shared values become equalities.
+  std::vector<std::string> tests;
+  std::size_t shared = 0;
+  for (; shared + 1 < std::min(after.size(), through.size()) && after[shared] == through[shared];
+       ++shared) {
+    tests.push_back(reference(ordered_[shared]) + " = " + sql::literal(after[shared]));
+  }
+  if (!after.empty()) tests.push_back(compared(ordered_, shared, ">", after));
+  if (!through.empty()) tests.push_back(compared(ordered_, shared, "<=", through));
+  return tests.empty() ? "true" : join(tests, " AND ");
+}
+
+std::string MovingTable::delete_among(const Batch& batch) const {
+  return "DELETE " + from() + " WHERE " + among(batch);
+}
+
+std::string MovingTable::copy_out(const std::string& from_where) const {
+  return fmt::format("COPY (SELECT {} {}) TO STDOUT{}", column_list(stored_), from_where,
+                     format_option());
+}
+
+std::string MovingTable::copy_in() const {
+  return fmt::format("COPY {} ({}) FROM STDIN{}", source_.name.sql(), column_list(stored_, ""),
+                     format_option());
+}
+
+std::string MovingTable::row_value() const {
+  std::vector<std::string> values;
+  for (const Column& column : source_.columns) {
+    // A record names its columns' types by OID. And text keeps no NaN's sign or payload.
+    const bool as_text = !column.portable || (!binary_ && column.base_type.find("float") <= 1);
+    values.push_back(
+        fmt::format("{}::{}", reference(column),
+                    as_text ? "text" : "pg_catalog." + sql::identifier(column.base_type)));
+  }
+  return "ROW(" + join(values, ", ") + ")";
+}
+
+std::string MovingTable::row_hash() const {
+  // Hashing the bare row would be linear in its columns, and blind to values swapped between rows.
+  return fmt::format("hash_record_extended(ROW(record_send({})), 0)", row_value());
+}
+
+}  // namespace ballast::move

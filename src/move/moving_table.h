@@ -1,0 +1,68 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/slice.h"
+#include "move/identity_set.h"
+#include "shard/table.h"
+
+namespace ballast::move {
+
+// Values of a table's ordered columns, or one page number. Empty is open-ended.
+using Bound = std::vector<std::string>;
+
+// One table of a move, and all the SQL about its rows. That SQL calls the table `t`.
+class MovingTable {
+ public:
+  // Fails with `refused` if the two differ in their columns.
+  MovingTable(shard::Table source, shard::Table target, const KeyFunction& function,
+              const Slice& slice);
+
+  [[nodiscard]] const shard::Table& source() const { return source_; }
+  [[nodiscard]] const shard::Table& target() const { return target_; }
+  [[nodiscard]] std::string name() const { return source_.name.display(); }
+  [[nodiscard]] const std::vector<shard::Column>& identity() const { return identity_; }
+  [[nodiscard]] bool identity_is_unique() const { return unique_; }
+  // The leading identity columns that an index holds and both servers order alike, if any.
+  [[nodiscard]] const std::vector<shard::Column>& ordered() const { return ordered_; }
+  [[nodiscard]] bool key_is_indexed() const;
+  // An index on the key can find the slice.
+  [[nodiscard]] bool index_reaches_slice() const { return reachable_ && key_is_indexed(); }
+
+  [[nodiscard]] std::string key() const;
+  [[nodiscard]] std::string from() const;
+  // I3: the row is in the slice. The second form keeps the planner from scanning by the slice.
+  [[nodiscard]] const std::string& in_slice() const { return slice_sql_; }
+  [[nodiscard]] std::string in_slice_unindexed() const { return slice_sql_ + " IS TRUE"; }
+  // The row is in the slice and has one of the batch's identities.
+  [[nodiscard]] std::string among(const Batch& batch) const;
+  // The row comes after one bound and no later than the other.
+  [[nodiscard]] std::string between(const Bound& after, const Bound& through) const;
+
+  [[nodiscard]] std::string delete_among(const Batch& batch) const;
+  [[nodiscard]] std::string copy_out(const std::string& from_where) const;
+  [[nodiscard]] std::string copy_in() const;
+  // All columns by name, in a form that is the same on both servers.
+  [[nodiscard]] std::string row_value() const;
+  [[nodiscard]] std::string row_hash() const;
+
+ private:
+  [[nodiscard]] std::string format_option() const { return binary_ ? " (FORMAT binary)" : ""; }
+
+  shard::Table source_;
+  shard::Table target_;
+  std::string slice_sql_;
+  bool reachable_;
+  std::vector<shard::Column> stored_;  // Not generated.
+  std::vector<shard::Column> identity_;
+  std::vector<shard::Column> ordered_;
+  bool unique_ = false;
+  bool binary_ = true;
+};
+
+// `t."a", t."b"`
+[[nodiscard]] std::string column_list(const std::vector<shard::Column>& columns,
+                                      const std::string& prefix = "t.");
+
+}  // namespace ballast::move

@@ -1,0 +1,94 @@
+#include "move/purge.h"
+
+#include <atomic>
+
+#include "move/chunker.h"
+#include "move/lanes.h"
+#include "move/settings.h"
+#include "os/fault.h"
+#include "os/interrupt.h"
+
+namespace ballast::move {
+namespace {
+
+std::vector<std::int64_t> files_of(const std::vector<shard::Table>& tables) {
+  std::vector<std::int64_t> files;
+  for (const shard::Table& table : tables) {
+    for (const shard::Leaf& leaf : table.leaves) files.push_back(leaf.filenode);
+  }
+  return files;
+}
+
+// What a row takes in a copy, roughly: a cap in bytes then means the same here as there.
+double row_bytes(const Stretch& stretch) {
+  const shard::Leaf& leaf =
+      stretch.leaf != nullptr ? *stretch.leaf : stretch.table->source().leaves.front();
+  return static_cast<double>(leaf.bytes) /
+         std::max({leaf.rows, static_cast<double>(leaf.pages) * 20, 1.0});
+}
+
+void delete_once(Job& job, Side side, const std::vector<shard::Table>& described,
+                 const Slice& slice, std::vector<std::atomic<std::int64_t>>& deleted) {
+  const auto chunk_bytes = static_cast<double>(job.settings().bytes(setting::chunk_size));
+  std::vector<MovingTable> tables;
+  tables.reserve(described.size());
+  std::vector<Stretch> stretches;
+  std::vector<std::size_t> places;
+  for (const shard::Table& table : described) {
+    if (table.column(table.key_column) == nullptr) continue;  // Dropped since.
+    places.push_back(&table - described.data());
+    tables.emplace_back(table, table, job.fleet().key, slice);
+    for (Stretch& stretch : cheapest_walk(tables.back(), job.control(side), chunk_bytes))
+      stretches.push_back(std::move(stretch));
+  }
+  Chunker chunker(std::move(stretches), chunk_bytes);
+  const double total = chunker.bytes_left() + 1;
+  const std::string begin = job.begin_changes(side, slice);
+  Lanes lanes(job);
+  while (!chunker.exhausted()) {
+    job.check();
+    const std::string held = job.held();
+    job.set_waiting(held);
+    if (!held.empty()) {
+      os::sleep_for(Seconds(0.1));
+      continue;
+    }
+    lanes.run("", std::chrono::hours(1), [&](Lane& lane) {
+      const ChunkLimit limit = job.throttle().chunk_limit();
+      // A delete is paid for afterwards, so a cap needs chunks that stay well within it.
+      const auto chunk =
+          chunker.next(lane.on(side), {limit.time, (limit.rows + 3) / 4, (limit.bytes + 3) / 4});
+      if (!chunk) return false;
+      const auto start = Clock::now();
+      const std::int64_t rows =
+          lane.on(side).execute(begin + "DELETE " + chunk->from_where()).affected();
+      os::fault_point("chunk-deleted");
+      lane.on(side).execute("COMMIT");
+      const Seconds took = Clock::now() - start;
+      deleted[places[chunk->stretch.table - tables.data()]] += rows;
+      chunker.finished(*chunk, took, limit);
+      job.set_fraction(1 - chunker.bytes_left() / total);
+      job.throttle().spend(
+          {rows, static_cast<std::int64_t>(static_cast<double>(rows) * row_bytes(chunk->stretch)),
+           took});
+      return true;
+    });
+  }
+}
+
+}  // namespace
+
+std::vector<std::int64_t> purge(Job& job, Side side, const std::vector<ShardedTable>& tables,
+                                const Slice& slice) {
+  std::vector<std::atomic<std::int64_t>> deleted(tables.size());
+  std::vector<shard::Table> described = shard::describe_tables(job.control(side), tables);
+  // The fence keeps the rows where they are, but a rewrite of the table moves them to other pages.
+  for (std::vector<std::int64_t> files; !slice.empty() && files != files_of(described);
+       described = shard::describe_tables(job.control(side), tables)) {
+    files = files_of(described);
+    delete_once(job, side, described, slice, deleted);
+  }
+  return {deleted.begin(), deleted.end()};
+}
+
+}  // namespace ballast::move

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "move/job.h"
+
+namespace ballast::move {
+
+// Deletes the rows of `slice` from one side, which must not own any of it, in chunks and under the
+// throttle. Gives the number of rows deleted from each table.
+std::vector<std::int64_t> purge(Job& job, Side side, const std::vector<ShardedTable>& tables,
+                                const Slice& slice);
+
+}  // namespace ballast::move

@@ -1,0 +1,57 @@
+#include "move/retry.h"
+
+#include <fmt/core.h>
+
+#include "move/settings.h"
+#include "os/interrupt.h"
+#include "os/log.h"
+
+namespace ballast::move {
+namespace {
+
+constexpr int most_restarts = 100;
+
+// A timeout without a SQLSTATE is one of ballast's own waits, which has had its full time.
+bool may_pass(const Error& error) {
+  return error.kind() == ErrorKind::connection_lost ||
+         (error.kind() == ErrorKind::timed_out && !error.sqlstate().empty());
+}
+
+}  // namespace
+
+void keep_trying(Job& job, const std::function<void()>& attempt) {
+  std::int64_t progress = -1;
+  Clock::time_point give_up;
+  Seconds pause{};
+  std::string last_message;
+  for (int restarts = 0;;) {
+    try {
+      job.begin_attempt();
+      attempt();
+      return;
+    } catch (const Error& error) {
+      job.end_attempt();
+      if (dynamic_cast<const Restart*>(&error) != nullptr && ++restarts <= most_restarts) {
+        log::debug("move {}: starting over: {}", job.move().id, error.what());
+        continue;
+      }
+      if (std::exchange(progress, job.progress()) != job.progress()) {
+        give_up = after(job.settings().duration(setting::retry_limit));
+        pause = Seconds(0.02);
+      }
+      // Without a claim it has not begun, and the cause is more likely a mistake than a fault.
+      if (!may_pass(error) || Clock::now() >= give_up || job.claim().number() == 0) {
+        if (error.kind() != ErrorKind::superseded) job.claim().record_error(error.what());
+        throw;
+      }
+      if (std::exchange(last_message, error.what()) != error.what()) {
+        log::warning("move {}: {}; trying again", job.move().id, error.what());
+      }
+      job.set_waiting(fmt::format("trying again: {}", error.what()));
+    }
+    os::sleep_for(pause);
+    pause = std::min(pause * 2, Seconds(2));
+  }
+}
+
+}  // namespace ballast::move

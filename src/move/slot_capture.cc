@@ -1,0 +1,190 @@
+#include "move/slot_capture.h"
+
+#include <fmt/core.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <thread>
+
+#include "move/change_log.h"
+#include "move/names.h"
+#include "move/publication.h"
+#include "move/settings.h"
+#include "os/fault.h"
+#include "os/interrupt.h"
+#include "os/random.h"
+#include "pg/replication.h"
+#include "shard/sessions.h"
+#include "shard/shard.h"
+
+namespace ballast::move {
+namespace {
+
+std::string slot_name(const Job& job) { return capture_name(job.fleet().id, job.move().id); }
+
+ChangeLog::Scope scope_of(const Job& job, const std::vector<MovingTable>& tables) {
+  ChangeLog::Scope scope{{},
+                         {},
+                         job.fleet().key,
+                         job.move().slice,
+                         static_cast<std::size_t>(job.settings().bytes(setting::dirty_budget)),
+                         slot_name(job)};
+  std::unordered_map<std::int64_t, std::size_t> known;
+  for (const MovingTable& table : tables) {
+    known[table.source().oid] = scope.tables.size();
+    for (const shard::Leaf& leaf : table.source().leaves) known[leaf.oid] = scope.tables.size();
+    scope.tables.push_back({shard::row_identity(table.source()), table.source().key_column});
+  }
+  scope.table_of = [known, address = shard::address(job.shard(Side::source))](std::uint32_t leaf) {
+    auto found = known.find(leaf);
+    // A partition created since, which its table's publication has covered from the start.
+    if (found == known.end()) {
+      pg::Connection source(address);
+      for (const pg::Row row :
+           source.execute(fmt::format("SELECT relid::oid FROM pg_partition_ancestors({})", leaf))) {
+        if (known.contains(row.integer(0))) found = known.find(row.integer(0));
+      }
+    }
+    return found == known.end() ? std::nullopt : std::optional(found->second);
+  };
+  return scope;
+}
+
+// Reads the stream on a thread of its own, so that a stalled target never times the slot out.
+class SlotCapture : public Capture {
+ public:
+  SlotCapture(Job& job, const std::vector<MovingTable>& tables, pg::Connection replication,
+              pg::Lsn applied)
+      : job_(job),
+        name_(slot_name(job)),
+        stream_(std::move(replication), name_, name_),
+        log_(scope_of(job, tables)),
+        position_(applied),
+        confirmed_(applied),
+        reader_([this] { read_until_failure(); }) {}
+  ~SlotCapture() override { stream_.wake(); }
+  SlotCapture(const SlotCapture&) = delete;
+  SlotCapture& operator=(const SlotCapture&) = delete;
+
+  void collect(pg::Connection& control, pg::Connection& /*reader*/,
+               const Snapshot& snapshot) override {
+    // Whatever the snapshot sees committed before this marker does.
+    const std::string marker = os::random_token();
+    control.execute(fmt::format("SELECT pg_logical_emit_message(true, '{}', '{}')", name_, marker));
+    std::unique_lock lock(mutex_);
+    while (!read_more_.wait_for(lock, Seconds(0.02),
+                                [&] { return failure_ || log_.last_marker() == marker; })) {
+      lock.unlock();
+      job_.check();
+      control.await_input(Seconds(0));  // Fails at its deadline, or if the server is gone.
+      lock.lock();
+    }
+    if (failure_) throw Error(*failure_);
+    position_ = std::max(position_, log_.take(snapshot, pending()));
+  }
+
+  [[nodiscard]] pg::Lsn position() const override { return position_; }
+
+  std::int64_t confirm(pg::Connection& reader) override {
+    confirmed_ = position_;
+    const pg::Result kept =
+        reader.execute(fmt::format("SELECT pg_current_wal_lsn() - restart_lsn FROM "
+                                   "pg_replication_slots WHERE slot_name = '{}'",
+                                   name_));
+    return kept.empty() ? 0 : kept[0].integer(0);
+  }
+
+  [[nodiscard]] bool follows_on(pg::Lsn applied) const override {
+    const std::scoped_lock lock(mutex_);
+    return !failure_ && applied >= confirmed_;
+  }
+
+  [[nodiscard]] int server_pid() const override { return stream_.server_pid(); }
+
+ private:
+  void read_until_failure() {
+    pgoutput::Decoder decoder;
+    pg::Lsn told = confirmed_;
+    try {
+      while (true) {
+        std::unique_lock lock(mutex_, std::defer_lock);
+        std::string marker;
+        stream_.read(Seconds(0.1), [&](std::string_view message) {
+          if (!lock) {
+            lock.lock();
+            marker = log_.last_marker();
+          }
+          decoder.decode(message, log_);
+        });
+        if (lock && log_.last_marker() != marker) read_more_.notify_all();
+        if (lock) lock.unlock();
+        if (const pg::Lsn now = confirmed_; now != std::exchange(told, now)) stream_.confirm(now);
+      }
+    } catch (const std::exception& error) {
+      const auto* const known = dynamic_cast<const Error*>(&error);
+      const bool interrupted = known != nullptr && known->kind() == ErrorKind::interrupted;
+      const std::scoped_lock lock(mutex_);
+      // Whatever broke the stream, a new attempt can go on: from the slot, or by reconciling.
+      failure_ = interrupted ? *known
+                             : Error(ErrorKind::connection_lost,
+                                     fmt::format("slot \"{}\" broke off: {}", name_, error.what()));
+      read_more_.notify_all();
+    }
+  }
+
+  Job& job_;
+  const std::string name_;
+  pg::ReplicationStream stream_;
+  mutable std::mutex mutex_;
+  std::condition_variable read_more_;
+  ChangeLog log_;
+  std::optional<Error> failure_;
+  pg::Lsn position_;
+  std::atomic<pg::Lsn> confirmed_;
+  std::jthread reader_;
+};
+
+}  // namespace
+
+std::unique_ptr<Capture> start_slot(Job& job, const std::vector<MovingTable>& tables) {
+  pg::Connection& control = job.control(Side::source);
+  std::vector<shard::Table> sources;
+  sources.reserve(tables.size());
+  for (const MovingTable& table : tables) sources.push_back(table.source());
+  create_publication(control, slot_name(job), sources);
+  os::fault_point("published");
+
+  // A slot must never fill a disk: unless the server caps it, it dies with this worker.
+  const bool capped = control.execute("SHOW max_slot_wal_keep_size")[0].view(0) != "-1";
+  pg::Connection replication = job.connect(Side::source, true);
+  create_slot(replication, slot_name(job), !capped, job.wait_limit());
+  os::fault_point("slot-created");
+  // A commit from just before the slot's start is not in the stream, and may not be visible yet.
+  shard::wait_for_writers(control, job.wait_limit());
+  return std::make_unique<SlotCapture>(job, tables, std::move(replication), 0);
+}
+
+std::unique_ptr<Capture> resume_slot(Job& job, const std::vector<MovingTable>& tables,
+                                     pg::Lsn applied) {
+  // A slot made anew under the same name has confirmed more than the target ever applied.
+  const auto deadline = after(job.wait_limit());
+  while (true) {
+    const pg::Result slot = job.control(Side::source)
+                                .query(R"(
+      SELECT active FROM pg_replication_slots
+      WHERE slot_name = $1 AND database = current_database() AND plugin = 'pgoutput'
+        AND NOT temporary AND wal_status <> 'lost' AND confirmed_flush_lsn <= $2)",
+                                       {slot_name(job), pg::format_lsn(applied)});
+    if (slot.empty() || Clock::now() >= deadline) return nullptr;
+    if (!slot[0].boolean(0)) break;
+    os::sleep_for(Seconds(0.01));  // The last worker's reader has been told to end.
+  }
+  try {
+    return std::make_unique<SlotCapture>(job, tables, job.connect(Side::source, true), applied);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::database) throw;
+    return nullptr;
+  }
+}
+
+}  // namespace ballast::move

@@ -1,0 +1,110 @@
+#include "move/start.h"
+
+#include <fmt/core.h>
+
+#include "catalog/catalog.h"
+#include "catalog/maps.h"
+#include "core/sql_text.h"
+#include "move/leftovers.h"
+#include "os/fault.h"
+#include "os/interrupt.h"
+#include "pg/durability.h"
+#include "shard/preflight.h"
+#include "shard/shard.h"
+
+namespace ballast::move {
+namespace {
+
+using catalog::Move;
+
+// A move that has waited this long is checked again, since the shards may have changed.
+constexpr Seconds preflight_lasts(300);
+
+Slice current_slice(Job& job, const Locator& locate) {
+  const Move& move = job.move();
+  const Map map = catalog::load_map(job.catalog());
+  for (const auto& [owner, part] : by_owner(map, move.slice.ranges, move.slice.keys, locate)) {
+    if (owner == move.from) continue;
+    throw catalog::Abandon({ErrorKind::refused,
+                            fmt::format(R"(move {} is out of date: shard "{}" now owns {})",
+                                        move.id, owner, summarize(part)),
+                            "", "Plan again."});
+  }
+  return slice_of(map, move.slice.ranges, move.slice.keys, locate);
+}
+
+// Another move that is changing some of the same rows, on either shard.
+std::optional<Move> move_in_the_way(Job& job, const Slice& slice, const Locator& locate) {
+  for (Move& other : catalog::load_open_moves(job.catalog())) {
+    const bool moving = other.stage != Stage::planned && other.unfinished();
+    const bool deleting = other.stage == Stage::cleaning && other.from == job.move().to;
+    if (other.id != job.move().id && (moving || deleting) && overlap(slice, other.slice, locate))
+      return other;
+  }
+  return std::nullopt;
+}
+
+void check_again(Job& job, const Locator& locate) {
+  const Slice slice = current_slice(job, locate);
+  pg::Connection source = shard::open(job.fleet(), job.move().from);
+  pg::Connection target = shard::open(job.fleet(), job.move().to);
+  const Slice stale = stale_part(slice, job.move().to, catalog::load_moves(job.catalog()), locate);
+  shard::refuse_if_blocked("move",
+                           shard::preflight_move(job.fleet(), source, target, slice, stale));
+}
+
+// Gives the move in the way, if there is one.
+std::optional<Move> try_start(Job& job, const Locator& locate) {
+  pg::Transaction transaction(job.catalog());
+  catalog::lock_fleet(job.catalog());
+  const Slice slice = current_slice(job, locate);
+  if (auto other = move_in_the_way(job, slice, locate)) return other;
+  const pg::Result notice = job.catalog().execute(
+      "UPDATE ballast.fleet SET notice = notice + 1 RETURNING notice, pg_notify('ballast_notice', "
+      "notice::text)");
+  job.claim().set_stage(
+      Stage::copying,
+      fmt::format("notice = {}, except_keys = {}, started_at = clock_timestamp(), error = ''",
+                  notice[0].integer(0), sql::literal(sql::array(slice.except))));
+  pg::execute_durably(job.catalog(), "COMMIT", 0, job.wait_limit());
+  return std::nullopt;
+}
+
+void rest(Job& job, const std::string& reason) {
+  job.set_waiting(reason);
+  os::sleep_for(Seconds(0.05));
+  job.check();
+}
+
+}  // namespace
+
+void wait_for_turn(Job& job) {
+  while (!job.claim().try_turn())
+    rest(job, "another move is copying from its source or to its target");
+  job.set_waiting("");
+}
+
+void start(Job& job) {
+  while (job.claim().orders().paused) rest(job, "paused");
+  wait_for_turn(job);
+  const Locator locate = catalog::locator(job.catalog(), job.fleet().key);
+  if (job.move().since_created > preflight_lasts) check_again(job, locate);
+  while (const auto other = try_start(job, locate)) {
+    const std::string reason = fmt::format("move {} has some of the same rows", other->id);
+    if (!other->live) {
+      throw Error(ErrorKind::refused,
+                  fmt::format("move {} cannot start: {}", job.move().id, reason),
+                  fmt::format("That move is {}.", to_string(other->stage)),
+                  other->stage == Stage::cleaning
+                      ? R"(Finish it with "ballast cleanup" first.)"
+                      : R"(Finish it with "ballast resume" or "ballast abort" first.)");
+    }
+    job.claim().end_turn();
+    rest(job, reason);
+  }
+  job.set_waiting("");
+  job.reload_move();
+  os::fault_point("copying");
+}
+
+}  // namespace ballast::move

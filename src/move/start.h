@@ -1,0 +1,15 @@
+#pragma once
+
+#include "move/job.h"
+
+namespace ballast::move {
+
+// Waits until no other move is copying out of the source or into the target.
+void wait_for_turn(Job& job);
+
+// Takes a move from `planned` to `copying`: fixes its slice against the map in force, and tells
+// the routers. Fails with Abandon if the source no longer owns the slice, or with `refused` while
+// another move has a part of it.
+void start(Job& job);
+
+}  // namespace ballast::move
