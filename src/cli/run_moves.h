@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "move/drive.h"
+#include "pg/connection.h"
 
 namespace ballast::cli {
 
@@ -17,5 +19,21 @@ void confirm_moves(const Arguments& arguments, const std::string& question);
 // Applies --max-rate to the moves, drives them through cutover (or to `ready` under --hold) with
 // progress on stderr, and prints the result. Gives the exit status.
 int run_moves(const Arguments& arguments, const std::vector<std::int64_t>& moves);
+
+// The same, to any goal.
+int run_moves(const Arguments& arguments, const std::vector<std::int64_t>& moves, move::Goal goal);
+
+[[nodiscard]] Option max_rate_option();
+// Gives the moves the rate of --max-rate, if there is one.
+void apply_max_rate(const Arguments& arguments, pg::Connection& catalog,
+                    const std::vector<std::int64_t>& moves);
+
+// Requests the moves' abort, and waits until they are undone: by their workers, or else by this
+// one. Fails with `refused` if one has switched meanwhile.
+void abort_and_wait(const Arguments& arguments, pg::Connection& catalog,
+                    const std::vector<std::int64_t>& moves);
+
+// Prints that there was nothing to do, in the shape of run_moves(), and gives 0.
+int nothing_to_do(const Arguments& arguments, const std::string& message);
 
 }  // namespace ballast::cli

@@ -10,11 +10,15 @@
 
 namespace ballast::control {
 
+// What to do if other workers hold every one of the moves from the start.
+enum class Rival : std::uint8_t { turn_away, await };
+
 // Drives the moves to `goal`, as many at once as their shards allow: a shard copies out once and
 // in once at a time. A move that another live worker holds is left to it, and taken over if that
-// worker dies; but if others hold all of them from the start, each fails with `superseded`. One
+// worker dies; a worker that is turned away fails with `superseded`. One
 // move's failure stops no other. Gives the failures, by move.
 std::map<std::int64_t, Error> run_moves(const std::string& catalog_url,
-                                        const std::vector<std::int64_t>& moves, move::Goal goal);
+                                        const std::vector<std::int64_t>& moves, move::Goal goal,
+                                        Rival rival = Rival::turn_away);
 
 }  // namespace ballast::control
