@@ -3,9 +3,12 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/catalog_access.h"
+#include "cli/fleet_output.h"
 #include "cli/output.h"
 #include "control/adopt.h"
+#include "control/map_import.h"
 #include "core/text.h"
+#include "os/file.h"
 
 namespace ballast::cli {
 namespace {
@@ -23,27 +26,20 @@ std::string headline(const control::Adoption& adoption) {
                                 : "Restored the fence on " + join(adoption.restored, ", ") + ".");
 }
 
+std::vector<Span> imported_spans(const Arguments& arguments, const Fleet& fleet) {
+  const auto path = arguments.value("--map");
+  if (!path) return {};
+  return control::import_spans(os::read_file(*path), *path, fleet, arguments.text("--inclusive"));
+}
+
 int init(const Arguments& arguments) {
   control::Config config = control::read_config(config_path(arguments));
   config.catalog = catalog_url(arguments);
   const control::Adoption adoption = control::adopt(
-      config, {}, [&arguments](const std::string& question) { confirm(arguments, question); });
+      config, [&arguments](const Fleet& fleet) { return imported_spans(arguments, fleet); },
+      asking(arguments));
 
-  std::string text = headline(adoption);
-  Json misplaced = Json::array();
-  for (const shard::Strays& strays : adoption.strays) {
-    text += fmt::format("warning: {}\n", describe(strays));
-    misplaced.push_back({{"shard", strays.shard},
-                         {"table", strays.table.display()},
-                         {"rows", strays.rows},
-                         {"estimated", strays.estimated},
-                         {"example_key", strays.example_key}});
-  }
-  if (!misplaced.empty()) {
-    text +=
-        "A shard refuses writes to rows that it does not own. To delete them or carry them to "
-        "their owner, SET ballast.mover = 'on' in that session.\n";
-  }
+  std::string text = headline(adoption) + strays_text(adoption.strays);
   if (!adoption.repeated) text += R"(Next, run "ballast check".)";
   print_result(arguments,
                {{"fleet", adoption.fleet.id},
@@ -52,7 +48,7 @@ int init(const Arguments& arguments) {
                 {"shards", adoption.fleet.shards.size()},
                 {"tables", adoption.fleet.tables.size()},
                 {"pins", adoption.map.pins.size()},
-                {"misplaced", misplaced}},
+                {"misplaced", strays_json(adoption.strays)}},
                text);
   return 0;
 }
@@ -60,7 +56,10 @@ int init(const Arguments& arguments) {
 const Registration init_command({"init",
                                  "Adopt the fleet in ballast.toml as map version 1",
                                  "ballast init --config ballast.toml",
-                                 {},
+                                 {{"--map", Option::Kind::optional,
+                                   "A CSV file of the fleet's ranges or ring tokens"},
+                                  {"--inclusive", Option::Kind::optional,
+                                   "Which bound of its ranges is inside: lower, upper or both"}},
                                  init});
 
 }  // namespace

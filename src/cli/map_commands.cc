@@ -3,8 +3,13 @@
 #include <nlohmann/json.hpp>
 
 #include "catalog/catalog.h"
+#include "catalog/maps.h"
 #include "cli/catalog_access.h"
 #include "cli/output.h"
+#include "control/first_map.h"
+#include "core/map_diff.h"
+#include "core/map_json.h"
+#include "core/text.h"
 
 namespace ballast::cli {
 namespace {
@@ -23,6 +28,103 @@ int locate(const Arguments& arguments) {
                            row.view(0), position, row.integer(1)));
   return 0;
 }
+
+int show(const Arguments& arguments) {
+  pg::Connection catalog = open_catalog(arguments);
+  const Map map = catalog::load_map(catalog, arguments.integer("VERSION"));
+  if (arguments.has("--json")) {
+    print_result(arguments, map_json(map), "");
+    return 0;
+  }
+  std::map<std::string_view, std::vector<std::string>> ranges;
+  std::map<std::string_view, std::vector<std::string>> pins;
+  for (const Span& span : map.spans) ranges[span.shard].push_back(to_string(span.range));
+  for (const auto& [key, shard] : map.pins) pins[shard].push_back(key);
+  const std::size_t shown = arguments.has("--all") ? map.spans.size() + map.pins.size() : 6;
+  std::vector<std::vector<std::string>> rows = {
+      {"shard", "ranges", map.pins.empty() ? "" : "pinned keys"}};
+  for (const auto& [shard, stamp] : map.stamps) {
+    rows.push_back({shard, ranges[shard].empty() ? "none" : join_some(ranges[shard], shown),
+                    join_some(pins[shard], shown)});
+  }
+  print_result(arguments, {}, fmt::format("Map version {}\n{}", map.version, format_table(rows)));
+  return 0;
+}
+
+int history(const Arguments& arguments) {
+  pg::Connection catalog = open_catalog(arguments);
+  std::vector<std::vector<std::string>> rows = {{"version", "when", "who", "why"}};
+  Json versions = Json::array();
+  for (const catalog::MapVersion& entry : catalog::map_history(catalog)) {
+    rows.push_back({std::to_string(entry.version), entry.created_at, entry.who, entry.why});
+    versions.push_back({{"version", entry.version},
+                        {"created_at", entry.created_at},
+                        {"who", entry.who},
+                        {"why", entry.why}});
+  }
+  print_result(arguments, {{"versions", versions}}, format_table(rows));
+  return 0;
+}
+
+std::vector<std::string> shards_only_in(const Map& map, const Map& other) {
+  std::vector<std::string> names;
+  for (const auto& [shard, stamp] : map.stamps) {
+    if (!other.stamps.contains(shard)) names.push_back(shard);
+  }
+  return names;
+}
+
+int diff(const Arguments& arguments) {
+  pg::Connection catalog = open_catalog(arguments);
+  const Map after = catalog::load_map(catalog, arguments.integer("TO"));
+  const Map before = catalog::load_map(
+      catalog, arguments.integer("FROM").value_or(std::max<std::int64_t>(1, after.version - 1)));
+  Map all_pins = before;
+  all_pins.pins.insert(after.pins.begin(), after.pins.end());
+  const Locator locate = control::pin_locator(catalog, catalog::load_fleet(catalog).key, all_pins);
+  const std::vector<std::string> added = shards_only_in(after, before);
+  const std::vector<std::string> removed = shards_only_in(before, after);
+  std::string text;
+  for (const std::string& shard : added) text += fmt::format("  shard \"{}\" joined\n", shard);
+  Json moved = Json::array();
+  for (const auto& [from, to, slice] : handovers(before, after, locate)) {
+    text += fmt::format("  {} -> {}: {}\n", from, to, summarize(slice));
+    moved.push_back(
+        {{"from", from}, {"to", to}, {"ranges", to_strings(slice.ranges)}, {"keys", slice.keys}});
+  }
+  for (const std::string& shard : removed) text += fmt::format("  shard \"{}\" left\n", shard);
+  print_result(arguments,
+               {{"from", before.version},
+                {"to", after.version},
+                {"moved", moved},
+                {"shards_added", added},
+                {"shards_removed", removed}},
+               fmt::format("From map version {} to {}:\n{}", before.version, after.version,
+                           text.empty() ? "  every key has the same owner" : text));
+  return 0;
+}
+
+const Registration show_command({"map show",
+                                 "Show which shard owns which ranges and keys",
+                                 "ballast map show 3",
+                                 {{"VERSION", Option::Kind::optional,
+                                   "An older version, in place of the one in force"},
+                                  {"--all", Option::Kind::flag, "List every range and key"}},
+                                 show});
+
+const Registration history_command({"map history",
+                                    "List the map's versions, with who made each and why",
+                                    "ballast map history",
+                                    {},
+                                    history});
+
+const Registration diff_command(
+    {"map diff",
+     "Show what changed owner between two versions",
+     "ballast map diff 1 4",
+     {{"FROM", Option::Kind::optional, "A version (default: the last but one)"},
+      {"TO", Option::Kind::optional, "Another (default: the one in force)"}},
+     diff});
 
 const Registration locate_command({"locate",
                                    "Say which shard owns a key",

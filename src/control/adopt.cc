@@ -3,33 +3,28 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <random>
 #include <set>
 
 #include "catalog/catalog.h"
 #include "catalog/maps.h"
 #include "control/first_map.h"
 #include "control/members.h"
+#include "control/survey.h"
 #include "control/table_lookup.h"
 #include "control/uninstall.h"
 #include "core/error.h"
 #include "os/fault.h"
 #include "os/interrupt.h"
 #include "os/log.h"
-#include "os/parallel.h"
+#include "os/random.h"
 #include "plan/schemes.h"
 #include "shard/fence_triggers.h"
 #include "shard/own_tables.h"
-#include "shard/preflight.h"
 #include "shard/shard.h"
 #include "shard/table.h"
 
 namespace ballast::control {
 namespace {
-
-// A wrong key function misplaces half of the rows or more; old mistakes misplace a few.
-constexpr std::int64_t rows_per_suspicious_stray = 4;
-constexpr std::int64_t fewest_suspicious_strays = 100;
 
 KeyType key_type_in(pg::Connection& connection, const ShardedTable& listed) {
   const shard::Table table = shard::describe_tables(connection, {listed}).front();
@@ -44,7 +39,7 @@ KeyType key_type_in(pg::Connection& connection, const ShardedTable& listed) {
 
 // The config's names, as the first shard has them.
 Fleet fleet_of(const Config& config, pg::Connection& first) {
-  Fleet fleet{fmt::format("{:08x}", std::random_device()()), config.key, config.shards};
+  Fleet fleet{os::random_token().substr(8), config.key, config.shards};
   fleet.settings = config.settings;
   if (!config.placement.empty()) {
     fleet.settings.values[plan::placement_setting.name] = config.placement;
@@ -83,49 +78,15 @@ void require_unclaimed(pg::Connection& connection) {
   require_no_own_schema(connection);
 }
 
-// Copies of one server share every identifier, but not their locks.
 void require_distinct(std::vector<pg::Connection>& shards) {
-  const std::string lock = fmt::format("SELECT pg_try_advisory_lock({})", std::random_device()());
-  for (pg::Connection& connection : shards) {
-    if (connection.execute(lock)[0].boolean(0)) continue;
+  std::vector<pg::Connection*> all;
+  all.reserve(shards.size());
+  for (pg::Connection& connection : shards) all.push_back(&connection);
+  if (const pg::Connection* const twin = repeated_database(all)) {
     throw Error(ErrorKind::invalid,
-                connection.label() + " has the same database as a shard listed before it", "",
+                twin->label() + " has the same database as a shard listed before it", "",
                 "Give each shard a database of its own.");
   }
-}
-
-std::vector<shard::Strays> survey(const Fleet& fleet, const Map& map, const Locator& locate,
-                                  std::vector<pg::Connection>& shards,
-                                  const std::function<void(const std::string&)>& confirm) {
-  std::vector<std::vector<shard::Strays>> by_shard(shards.size());
-  os::in_parallel(shards.size(), [&](std::size_t index) {
-    const std::string& name = fleet.shards[index].name;
-    try {
-      by_shard[index] =
-          shard::count_strays(shards[index], fleet, name, holdings(map, name, locate));
-    } catch (const Error& error) {
-      // Row security, for one, keeps rows from being counted but not from being fenced.
-      if (error.sqlstate() != "42501") throw;
-      log::warning("could not look for rows on the wrong shard: {}", error.what());
-    }
-  });
-  std::vector<shard::Strays> found;
-  std::int64_t rows = 0;
-  std::int64_t misplaced = 0;
-  for (const auto& tables : by_shard) {
-    for (const shard::Strays& strays : tables) {
-      rows += strays.rows_in_table;
-      misplaced += strays.rows;
-      if (strays.rows > 0) found.push_back(strays);
-    }
-  }
-  if (misplaced >= fewest_suspicious_strays && misplaced * rows_per_suspicious_stray > rows) {
-    confirm(fmt::format(
-        "{} of {} rows are on the wrong shard, so [key] or the placement may not be the "
-        "application's: {}. Shards will refuse writes to those rows. Adopt the fleet anyway?",
-        format_count(misplaced), format_count(rows), describe(found.front())));
-  }
-  return found;
 }
 
 // Says whether anything was missing.
@@ -185,13 +146,13 @@ Adoption complete(const Config& config, pg::Connection& catalog) {
   const Fleet& fleet = adoption.fleet;
   require_same_fleet(config, fleet);
   std::vector<pg::Connection> shards = connect_all(fleet.shards);
+  require_adoptable(fleet, shards, "fence the fleet");
   const Locator locate = pin_locator(catalog, fleet.key, adoption.map);
   // Later on, a shard without its record is some other database, and must not be given ownership.
   const bool untouched = adoption.map.version == 1 && catalog::load_moves(catalog).empty();
   for (std::size_t index = 0; index < shards.size(); ++index) {
     const std::string& name = fleet.shards[index].name;
     if (!untouched) shard::require_identity(shards[index], fleet, name);
-    shard::refuse_if_blocked("fence the fleet", shard::preflight_adoption(fleet, shards[index]));
     if (equip(shards[index], fleet, adoption.map, name, locate)) adoption.restored.push_back(name);
   }
   return adoption;
@@ -200,7 +161,7 @@ Adoption complete(const Config& config, pg::Connection& catalog) {
 }  // namespace
 
 Adoption adopt(const Config& config, const std::function<std::vector<Span>(const Fleet&)>& spans,
-               const std::function<void(const std::string&)>& confirm) {
+               const Confirm& confirm) {
   pg::Connection catalog(catalog::address(config.catalog));
   require_supported(catalog);
   lock_administration(catalog);
@@ -214,12 +175,8 @@ Adoption adopt(const Config& config, const std::function<std::vector<Span>(const
   require_unclaimed(catalog);
   require_distinct(shards);
   const Fleet fleet = fleet_of(config, shards.front());
-  std::vector<shard::Finding> findings;
-  for (pg::Connection& connection : shards) {
-    for (auto& finding : shard::preflight_adoption(fleet, connection)) findings.push_back(finding);
-  }
-  shard::refuse_if_blocked("adopt the fleet", findings);
-  Map map = first_map(config, fleet, spans ? spans(fleet) : std::vector<Span>());
+  require_adoptable(fleet, shards, "adopt the fleet");
+  Map map = first_map(config, fleet, spans(fleet));
   const Locator locate = pin_locator(catalog, fleet.key, map);
   std::vector<shard::Strays> strays = survey(fleet, map, locate, shards, confirm);
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "control/config.h"
+#include "control/survey.h"
 #include "core/fleet.h"
 #include "core/map.h"
 #include "shard/strays.h"
@@ -26,6 +27,6 @@ struct Adoption {
 // A failure takes back all that the call did. After a crash, or on a fleet adopted long ago,
 // another call installs whatever is missing.
 Adoption adopt(const Config& config, const std::function<std::vector<Span>(const Fleet&)>& spans,
-               const std::function<void(const std::string&)>& confirm);
+               const Confirm& confirm);
 
 }  // namespace ballast::control

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
-#include <tuple>
 
 #include "catalog/routers.h"
 #include "core/error.h"
@@ -157,7 +156,7 @@ void read_shard(const toml::table& table, Config& config) {
   }
   config.shards.push_back(shard);
   for (const std::string& range : texts_of(table.get("owns"), "owns")) {
-    config.owns.push_back({at(*table.get("owns"), [&] { return parse_range(range); }), shard.name});
+    config.owns.emplace_back(shard.name, range);
   }
 }
 

@@ -4,10 +4,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "core/fleet.h"
-#include "core/map.h"
 
 namespace ballast::control {
 
@@ -27,7 +27,7 @@ struct Config {
   std::vector<std::string> reference;
   std::vector<std::string> ignored;
   std::vector<Shard> shards;
-  std::vector<Span> owns;
+  std::vector<std::pair<std::string, std::string>> owns;  // Shard and range.
   std::string placement;
   std::optional<Directory> directory;
   Settings settings;

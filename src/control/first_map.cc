@@ -21,7 +21,17 @@ std::vector<Span> spans_of(const Config& config, const Fleet& fleet, std::vector
                 R"(Remove "owns" and "placement" from the file, or leave out --map.)");
   }
   if (!imported.empty()) return imported;
-  if (!config.owns.empty()) return config.owns;
+  std::vector<Span> owned;
+  for (const auto& [shard, range] : config.owns) {
+    try {
+      owned.push_back({parse_range(fleet.key, range), shard});
+    } catch (const Error& error) {
+      throw Error(ErrorKind::invalid,
+                  fmt::format("\"owns\" of shard \"{}\": {}", shard, error.what()), error.detail(),
+                  error.hint());
+    }
+  }
+  if (!owned.empty()) return owned;
   if (config.placement.empty() && !config.directory && fleet.shards.size() > 1) {
     throw Error(ErrorKind::invalid, "the config file does not say which shard owns what", "",
                 R"(Give each shard owns = ["0..512"], put placement = "modulo" at the top of the )"

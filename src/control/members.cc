@@ -4,16 +4,27 @@
 
 #include <optional>
 
+#include "catalog/catalog.h"
+#include "catalog/maps.h"
 #include "core/error.h"
 #include "core/text.h"
 #include "os/parallel.h"
+#include "os/random.h"
 #include "shard/own_tables.h"
+#include "shard/preflight.h"
 #include "shard/shard.h"
 
 namespace ballast::control {
 namespace {
 
 constexpr int oldest_version = 15;
+
+void require_finished(const catalog::Move& move, const std::string& action) {
+  if (!move.unfinished()) return;
+  throw Error(ErrorKind::refused, fmt::format("cannot {}: move {} is unfinished", action, move.id),
+              fmt::format("Its stage is {}.", to_string(move.stage)),
+              fmt::format(R"(Run "ballast resume {0}" or "ballast abort {0}" first.)", move.id));
+}
 
 }  // namespace
 
@@ -67,6 +78,15 @@ std::vector<pg::Connection> open_all(const Fleet& fleet) {
   return connections;
 }
 
+pg::Connection* repeated_database(const std::vector<pg::Connection*>& connections) {
+  // Copies of one server share every identifier, but not their locks.
+  const std::string lock = fmt::format("SELECT pg_try_advisory_lock({})", os::random_number());
+  for (pg::Connection* const connection : connections) {
+    if (!connection->execute(lock)[0].boolean(0)) return connection;
+  }
+  return nullptr;
+}
+
 void require_supported(pg::Connection& connection) {
   if (connection.major_version() < oldest_version) {
     throw Error(
@@ -92,6 +112,15 @@ void require_no_own_schema(pg::Connection& connection) {
               "ballast needs that name. Rename the schema, or uninstall the fleet that uses it.");
 }
 
+void require_adoptable(const Fleet& fleet, std::vector<pg::Connection>& shards,
+                       const std::string& action) {
+  std::vector<shard::Finding> findings;
+  for (pg::Connection& connection : shards) {
+    for (auto& finding : shard::preflight_adoption(fleet, connection)) findings.push_back(finding);
+  }
+  shard::refuse_if_blocked(action, findings);
+}
+
 void install_shard(pg::Connection& connection, const Fleet& fleet, const Map& map,
                    const std::string& name, const Locator& locate) {
   pg::Transaction transaction(connection);
@@ -109,16 +138,29 @@ bool shard_in_use(pg::Connection& shard) {
       .boolean(0);
 }
 
+Map publish_membership(pg::Connection& catalog, const std::string& why) {
+  const Map current = catalog::load_map(catalog);
+  Map next = current;
+  ++next.version;
+  next.stamps.clear();
+  for (const Shard& shard : catalog::load_fleet(catalog).shards) {
+    const auto stamp = current.stamps.find(shard.name);
+    next.stamps[shard.name] = stamp == current.stamps.end() ? 0 : stamp->second;
+  }
+  catalog::publish_map(catalog, current, next, why);
+  return next;
+}
+
+void require_no_unfinished_move(pg::Connection& catalog, const std::string& action) {
+  for (const catalog::Move& move : catalog::load_open_moves(catalog))
+    require_finished(move, action);
+}
+
 void require_no_open_move(pg::Connection& catalog, const std::string& action,
                           const std::string& shard) {
   for (const catalog::Move& move : catalog::load_open_moves(catalog)) {
     if (!shard.empty() && move.from != shard && move.to != shard) continue;
-    if (move.unfinished()) {
-      throw Error(
-          ErrorKind::refused, fmt::format("cannot {}: move {} is unfinished", action, move.id),
-          fmt::format("Its stage is {}.", to_string(move.stage)),
-          fmt::format(R"(Run "ballast resume {0}" or "ballast abort {0}" first.)", move.id));
-    }
+    require_finished(move, action);
     // Old rows lie on the source, and their cleanup checks the target.
     throw Error(ErrorKind::refused,
                 fmt::format("cannot {}: the old rows of move {} await cleanup", action, move.id),

@@ -21,11 +21,18 @@ void lock_administration(pg::Connection& catalog);
 // The same, and each must be the shard that the fleet takes it for.
 [[nodiscard]] std::vector<pg::Connection> open_all(const Fleet& fleet);
 
+// The first connection that leads to the same database as one before it, if any.
+[[nodiscard]] pg::Connection* repeated_database(const std::vector<pg::Connection*>& connections);
+
 // Fails with `refused` unless the server is a primary of a version that ballast supports.
 void require_supported(pg::Connection& connection);
 
 // Fails with `refused` if the database has a schema "ballast" with anything in it.
 void require_no_own_schema(pg::Connection& connection);
+
+// Fails with `refused`, listing all that keeps any of the shards from being fenced.
+void require_adoptable(const Fleet& fleet, std::vector<pg::Connection>& shards,
+                       const std::string& action);
 
 // shard::install() in a transaction of its own.
 void install_shard(pg::Connection& connection, const Fleet& fleet, const Map& map,
@@ -33,6 +40,13 @@ void install_shard(pg::Connection& connection, const Fleet& fleet, const Map& ma
 
 // Whether a shard, by its own record, owns anything or takes part in a move.
 [[nodiscard]] bool shard_in_use(pg::Connection& shard);
+
+// Publishes a version with the same owners, for the shards that the catalog now lists. Call in a
+// transaction, under catalog::lock_fleet().
+Map publish_membership(pg::Connection& catalog, const std::string& why);
+
+// Fails with `refused` for the first move that is unfinished.
+void require_no_unfinished_move(pg::Connection& catalog, const std::string& action);
 
 // Fails with `refused` for the first move that is unfinished or has old rows awaiting cleanup.
 // With `shard`, only its moves count.

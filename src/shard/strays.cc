@@ -15,9 +15,10 @@ constexpr double most_pages_read = 131072;
 }  // namespace
 
 std::vector<Strays> count_strays(pg::Connection& connection, const Fleet& fleet,
-                                 const std::string& name, const Slice& held) {
+                                 const std::string& name, const std::vector<Slice>& held) {
   std::vector<Strays> all;
-  const std::string stray = "key IS NOT NULL AND NOT " + slice_sql(fleet.key, held, "key");
+  std::string stray = "key IS NOT NULL";
+  for (const Slice& slice : held) stray += " AND NOT " + slice_sql(fleet.key, slice, "key");
   for (const Table& table : describe_tables(connection, fleet.tables)) {
     double pages = 0;
     for (const Leaf& leaf : table.leaves) pages += static_cast<double>(leaf.pages);

@@ -23,7 +23,12 @@ struct Strays {
 // One entry for each of the fleet's tables, given all that the shard may hold. Reads each table,
 // or at most about a gigabyte of it.
 [[nodiscard]] std::vector<Strays> count_strays(pg::Connection& connection, const Fleet& fleet,
-                                               const std::string& name, const Slice& held);
+                                               const std::string& name,
+                                               const std::vector<Slice>& held);
+
+inline constexpr const char* strays_remedy =
+    "A shard refuses writes to such rows. Carry them to their owner, or delete them, in a session "
+    "that has run SET ballast.mover = 'on'.";
 
 // A sentence without its full stop.
 [[nodiscard]] std::string describe(const Strays& strays);

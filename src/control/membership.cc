@@ -1,0 +1,169 @@
+#include "control/membership.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "catalog/catalog.h"
+#include "catalog/maps.h"
+#include "control/config.h"
+#include "control/drift.h"
+#include "control/members.h"
+#include "core/error.h"
+#include "core/sql_text.h"
+#include "shard/fence_state.h"
+#include "shard/shard.h"
+
+namespace ballast::control {
+namespace {
+
+void require_empty_handed(const Map& map, const std::string& name) {
+  Slice owned{ranges_of(map, name)};
+  for (const auto& [key, shard] : map.pins) {
+    if (shard == name) owned.keys.insert(key);
+  }
+  if (owned.empty()) return;
+  throw Error(ErrorKind::refused,
+              fmt::format("cannot remove shard \"{}\": it still owns {}", name, summarize(owned)),
+              "",
+              fmt::format(R"(Run "ballast shard drain {}" and "ballast cleanup" first.)", name));
+}
+
+// Two primaries of one shard would both take its writes (I1).
+void require_out_of_service(const Fleet& fleet, const Shard& old, pg::Connection& successor) {
+  try {
+    pg::Connection predecessor = shard::open(fleet, old.name);
+    if (repeated_database({&predecessor, &successor}) != nullptr) return;
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::interrupted) throw;
+    return;
+  }
+  throw Error(ErrorKind::refused,
+              fmt::format("the old address of shard \"{}\" still leads to a primary", old.name),
+              "Both servers would accept writes for the same keys.",
+              "Stop the old server, or make it a standby, then run the command again.");
+}
+
+// Makes the shard's own record agree with the map, whatever rows it has.
+void catch_up(pg::Connection& connection, const Fleet& fleet, const Map& map,
+              const std::string& name, const std::vector<catalog::Move>& forgotten) {
+  pg::Transaction transaction(connection);
+  for (const catalog::Move& move : forgotten) {
+    const bool outbound = move.from == name;
+    connection.query(
+        "INSERT INTO ballast.transfer (move, outbound, peer, ranges, keys, except_keys, claim)"
+        " VALUES ($1, $2, $3, $4, $5, $6, 0) ON CONFLICT DO NOTHING",
+        {move.id, outbound, outbound ? move.to : move.from, to_multirange(move.slice.ranges),
+         sql::array(move.slice.keys), sql::array(move.slice.except)});
+    connection.query("SELECT ballast.switch($1, true, $2, $3)",
+                     {move.id, stamp_of_move(move.id), move.version});
+    connection.query("UPDATE ballast.transfer SET fenced = false WHERE move = $1", {move.id});
+  }
+  shard::tell_of_map(connection, map);
+  shard::rewrite_fence(connection, fleet.key);
+  transaction.commit();
+}
+
+std::vector<catalog::Move> require_explained(pg::Connection& catalog, pg::Connection& successor,
+                                             const Map& map, bool accept_loss) {
+  const shard::Identity identity = shard::identity(successor).value_or(shard::Identity{});
+  const auto forgotten = forgotten_moves(identity, map, catalog::load_moves(catalog));
+  if (!forgotten) {
+    throw Error(ErrorKind::refused,
+                fmt::format("that database and map version {} disagree on what {} owns",
+                            map.version, successor.label()),
+                fmt::format("By its own record it owns {}, and no move explains that.",
+                            summarize(identity.owned)),
+                "Check that the catalog is not itself a lagging copy.");
+  }
+  if (!accept_loss &&
+      std::any_of(forgotten->begin(), forgotten->end(),
+                  [&](const catalog::Move& move) { return move.to == identity.name; })) {
+    throw Error(ErrorKind::refused,
+                "that database lacks rows that the map gives to " + successor.label(),
+                fmt::format("It lost {}, and every write since.",
+                            describe_forgotten(identity.name, *forgotten)),
+                "Promote a standby that has them. Or pass --accept-loss, and restore the rows from "
+                "the shard they came from, which keeps them until cleanup.");
+  }
+  return *forgotten;
+}
+
+}  // namespace
+
+FleetChange edit_shard(pg::Connection& catalog, const std::string& name,
+                       const std::function<void(Shard&)>& edit) {
+  const auto fields = [](const Shard& shard) {
+    return std::tie(shard.weight, shard.capacity_bytes, shard.standbys, shard.cordoned,
+                    shard.draining);
+  };
+  pg::Transaction transaction(catalog);
+  const std::int64_t version = catalog::lock_fleet(catalog);
+  const Fleet fleet = catalog::load_fleet(catalog);
+  Shard shard = fleet.shard(name);
+  edit(shard);
+  validate(shard);
+  catalog::save_shard(catalog, shard);
+  transaction.commit();
+  return {fields(shard) != fields(fleet.shard(name)), version};
+}
+
+FleetChange remove_shard(pg::Connection& catalog, const std::string& name) {
+  lock_administration(catalog);
+  pg::Transaction transaction(catalog);
+  catalog::lock_fleet(catalog);
+  const Map map = catalog::load_map(catalog);
+  if (!map.stamps.contains(name) &&
+      !catalog.query("SELECT FROM ballast.map_version WHERE $1 = ANY (shards) LIMIT 1", {name})
+           .empty()) {
+    return {false, map.version};
+  }
+  std::ignore = catalog::load_fleet(catalog).shard(name);
+  require_empty_handed(map, name);
+  require_no_open_move(catalog, fmt::format("remove shard \"{}\"", name), name);
+  catalog::remove_shard(catalog, name);
+  FleetChange change{
+      true, publish_membership(catalog, fmt::format("removed shard \"{}\"", name)).version};
+  const auto host = shard::identity(catalog);
+  change.remarks.emplace_back(
+      host && host->name == name
+          ? "Its database still holds the catalog, so keep it running."
+          : R"(It goes on refusing writes until "ballast uninstall --former-shard URL".)");
+  transaction.commit();
+  return change;
+}
+
+FleetChange replace_shard(pg::Connection& catalog, const std::string& name, const std::string& url,
+                          bool accept_loss) {
+  lock_administration(catalog);
+  const Fleet fleet = catalog::load_fleet(catalog);
+  const Shard& old = fleet.shard(name);
+  Shard shard = old;
+  shard.url = url;
+  validate(shard);
+  pg::Connection successor(shard::address(shard));
+  require_supported(successor);
+  shard::require_identity(successor, fleet, name);
+  if (url != old.url) require_out_of_service(fleet, old, successor);
+
+  pg::Transaction transaction(catalog);
+  catalog::lock_fleet(catalog);
+  const Map map = catalog::load_map(catalog);
+  const std::vector<catalog::Move> forgotten =
+      require_explained(catalog, successor, map, accept_loss);
+  if (url == old.url && forgotten.empty()) return {false, map.version};
+  FleetChange change{true};
+  if (!forgotten.empty()) {
+    catch_up(successor, fleet, map, name, forgotten);
+    change.remarks.push_back(
+        fmt::format("It had lost {}, and every write since. It now follows the map.",
+                    describe_forgotten(name, forgotten)));
+  }
+  catalog.query("UPDATE ballast.member SET url = $2 WHERE name = $1", {name, url});
+  change.version = publish_membership(catalog, fmt::format("replaced shard \"{}\"", name)).version;
+  transaction.commit();
+  return change;
+}
+
+}  // namespace ballast::control
