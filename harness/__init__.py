@@ -2,7 +2,7 @@
 
 from harness.database import Database
 from harness.fleet import BALLAST, Fleet
-from harness.lab import Lab
+from harness.lab import STANDARD_TABLE, Lab
 from harness.oracle import leftovers, owned_rows, rows, stray_rows
 from harness.probes import accepts_writes, cut_connections, drop_slots
 from harness.process import Process, Result
@@ -12,7 +12,7 @@ from harness.workspace import free_port
 from harness.writers import Writers
 
 __all__ = [
-    "BALLAST", "Database", "Fleet", "Lab", "MissingPostgres", "Process", "Result", "Server",
-    "Writers", "accepts_writes", "cut_connections", "drop_slots", "free_port", "leftovers",
-    "owned_rows", "postgres_bin", "rows", "stray_rows", "wait_until",
+    "BALLAST", "STANDARD_TABLE", "Database", "Fleet", "Lab", "MissingPostgres", "Process", "Result",
+    "Server", "Writers", "accepts_writes", "cut_connections", "drop_slots", "free_port",
+    "leftovers", "owned_rows", "postgres_bin", "rows", "stray_rows", "wait_until",
 ]

@@ -58,20 +58,26 @@ class Process:
     def stderr(self) -> str:
         return (self._folder / "err").read_text(errors="replace")
 
+    @property
+    def peak_memory(self) -> int:
+        """The most bytes that it has had resident. Ask before it ends."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+
     def signal(self, number: int) -> None:
         self._child.send_signal(number)
 
     def thaw(self) -> None:
         self.signal(signal.SIGCONT)
 
-    def wait_until(self, condition: Callable[[], object], what: str) -> None:
+    def wait_until(self, condition: Callable[[], object], what: str, timeout: float = 90) -> None:
         """Fails at once, with the program's output, if it ends first."""
-        wait_until(lambda: not self.running or condition(), what)
+        wait_until(lambda: not self.running or condition(), what, timeout)
         if not self.running and not condition():
             raise AssertionError(f"`{self.command}` ended before {what}:\n{self.stderr}")
 
-    def wait_for(self, text: str) -> None:
-        self.wait_until(lambda: text in self.stderr or text in self.stdout, f"printing {text!r}")
+    def wait_for(self, text: str, timeout: float = 90) -> None:
+        self.wait_until(lambda: text in self.stderr + self.stdout, f"printing {text!r}", timeout)
 
     def wait_frozen(self) -> None:
         self.wait_until(lambda: self.frozen, "freezing at its fault")

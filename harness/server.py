@@ -114,7 +114,7 @@ class Server:
         self.version = version
         self.bin = postgres_bin(version)
         self.port = free_port()
-        self.folder = new_folder("server")
+        self.folder = new_folder("server", on_disk=durable)
         self.admin = Database(self, "postgres", user="postgres")
         self._process: subprocess.Popen[bytes] | None = None
         _give_to_owner(self.folder)

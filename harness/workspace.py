@@ -4,12 +4,14 @@ import atexit
 import functools
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+MEMORY = Path("/dev/shm")
 
 # Reads until this process is gone, then stops whatever left a pid file in the folder.
 JANITOR = """
@@ -24,8 +26,11 @@ _reservations: list[socket.socket] = []
 
 
 @functools.cache
-def _workspace() -> Path:
-    folder = Path(tempfile.mkdtemp(prefix="ballast-test-"))
+def _workspace(on_disk: bool) -> Path:
+    # Creating and dropping databases takes half as long in memory.
+    roomy = MEMORY.is_dir() and shutil.disk_usage(MEMORY).free > 4 * 2**30
+    parent = MEMORY if roomy and not on_disk else None
+    folder = Path(tempfile.mkdtemp(prefix="ballast-test-", dir=parent))
     folder.chmod(0o711)
     janitor = subprocess.Popen(
         ["sh", "-c", JANITOR, "janitor", folder], stdin=subprocess.PIPE,
@@ -34,8 +39,8 @@ def _workspace() -> Path:
     return folder
 
 
-def new_folder(kind: str) -> Path:
-    return Path(tempfile.mkdtemp(prefix=f"{kind}-", dir=_workspace()))
+def new_folder(kind: str, on_disk: bool = True) -> Path:
+    return Path(tempfile.mkdtemp(prefix=f"{kind}-", dir=_workspace(on_disk)))
 
 
 def free_port() -> int:
