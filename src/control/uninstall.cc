@@ -68,6 +68,7 @@ void uninstall_from(pg::Connection& connection, const std::string& fleet_id) {
   pg::Transaction transaction(connection);
   shard::refuse_if_blocked("uninstall", obstacles_to_uninstall(connection));
   connection.execute("DROP SCHEMA IF EXISTS ballast CASCADE");
+  connection.execute(shard::restore_search_path_sql);
   transaction.commit();
 }
 

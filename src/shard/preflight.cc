@@ -2,36 +2,163 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <deque>
+#include <functional>
+#include <set>
+
 #include "core/error.h"
+#include "core/text.h"
 #include "os/log.h"
 #include "shard/preflight/checks.h"
 
 namespace ballast::shard {
+namespace {
+
+using checks::Findings;
+using checks::Site;
+
+// The search holds a snapshot, and no snapshot of ballast's is unbounded (I6).
+constexpr Seconds clash_search_limit(60);
+
+// Runs checks that read the application's rows. One can fail for a reason that another has named,
+// such as a missing column or row security, and must not hide the rest.
+class Probes {
+ public:
+  explicit Probes(Findings& findings)
+      : findings_(findings),
+        explained_(std::any_of(findings.begin(), findings.end(),
+                               [](const Finding& finding) { return finding.blocks; })) {}
+
+  void run(std::string_view what, const std::function<void()>& probe) {
+    try {
+      probe();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::database) throw;
+      findings_.push_back({!explained_, fmt::format("could not check {}: {}", what, error.what()),
+                           explained_ ? "Check again once the obstacles are gone."
+                                      : "Remove that cause, then check again."});
+    }
+  }
+
+ private:
+  Findings& findings_;
+  bool explained_;
+};
+
+void check_alone(Site& site, Findings& findings) {
+  checks::adoptable(site, findings);
+  checks::privileges(site, findings);
+  checks::standbys(site, findings);
+  checks::identities(site, findings);
+  checks::table_kinds(site, findings);
+  checks::unlisted_tables(site, findings);
+  checks::foreign_keys(site, nullptr, findings);
+}
+
+void probe_source(Site& source, const Slice& slice, Probes& probes, Findings& findings) {
+  probes.run("large objects", [&] { checks::large_objects(source, findings); });
+  probes.run("foreign keys", [&] { checks::foreign_keys(source, &slice, findings); });
+}
+
+void probe_together(const std::vector<Site*>& sites, bool one_way, Probes& probes,
+                    Findings& findings) {
+  probes.run("reference tables", [&] { checks::same_reference_tables(sites, findings); });
+  probes.run("sequences", [&] { checks::sequences(sites, one_way, findings); });
+}
+
+Findings without_repeats(Findings findings) {
+  std::set<std::string> seen;
+  std::erase_if(findings,
+                [&seen](const Finding& finding) { return !seen.insert(finding.problem).second; });
+  return findings;
+}
+
+}  // namespace
 
 std::vector<Finding> preflight_adoption(const Fleet& fleet, pg::Connection& connection) {
-  std::vector<Finding> findings;
-  checks::Site site(fleet, connection);
+  Findings findings;
+  Site site(fleet, connection);
   checks::adoptable(site, findings);
   return findings;
 }
 
 std::vector<Finding> preflight_move(const Fleet& fleet, pg::Connection& source,
-                                    pg::Connection& target, const Slice& /*slice*/,
-                                    const Slice& /*stale*/) {
-  std::vector<Finding> findings;
-  for (pg::Connection* const connection : {&source, &target}) {
-    checks::Site site(fleet, *connection);
-    checks::adoptable(site, findings);
+                                    pg::Connection& target, const Slice& slice,
+                                    const Slice& stale) {
+  Findings findings;
+  Site from(fleet, source);
+  Site to(fleet, target);
+  check_alone(from, findings);
+  check_alone(to, findings);
+  checks::change_capture(from, findings);
+  checks::same_server_kind(from, to, findings);
+  checks::same_columns(from, to, findings);
+  checks::known_types(from, to, findings);
+
+  Probes probes(findings);
+  probe_together({&from, &to}, true, probes, findings);
+  if (!slice.empty()) {
+    probe_source(from, slice, probes, findings);
+    probes.run("capacity", [&] { checks::capacity(from, to, slice, stale, findings); });
+    probes.run("the target's rows", [&] { checks::slice_absent(to, slice, stale, findings); });
+    probes.run("unique values", [&] {
+      checks::unique_values(from, to, slice, after(clash_search_limit), findings);
+    });
   }
-  return findings;
+  return without_repeats(std::move(findings));
 }
 
-void refuse_if_blocked(const std::string& action, const std::vector<Finding>& findings) {
+std::vector<Finding> preflight_fleet(const Fleet& fleet, const std::vector<Holder>& shards) {
+  Findings findings;
+  std::deque<Site> storage;
+  std::vector<Site*> sites;
+  for (const Holder& shard : shards) {
+    Site& site = *sites.emplace_back(&storage.emplace_back(fleet, *shard.connection));
+    check_alone(site, findings);
+    checks::change_capture(site, findings);
+    if (sites.size() == 1) continue;
+    // Shards that are all like the first are like each other.
+    checks::same_server_kind(*sites.front(), site, findings);
+    checks::same_columns(*sites.front(), site, findings);
+    checks::known_types(*sites.front(), site, findings);
+    checks::known_types(site, *sites.front(), findings);
+  }
+  if (sites.empty()) return findings;
+
+  Probes probes(findings);
+  probe_together(sites, false, probes, findings);
+  for (Site* const site : sites) {
+    probe_source(*site, {}, probes, findings);
+    checks::capacity(*site, *site, {}, {}, findings);
+  }
+  const auto deadline = after(clash_search_limit);
+  for (std::size_t one = 0; one < sites.size(); ++one) {
+    for (std::size_t other = one + 1; other < sites.size(); ++other) {
+      probes.run("unique values", [&] {
+        checks::unique_values(*sites[one], *sites[other], shards[one].owned, deadline, findings);
+      });
+    }
+  }
+  return without_repeats(std::move(findings));
+}
+
+std::string list_findings(const std::vector<Finding>& findings, bool blocking) {
   std::string list;
   int count = 0;
   for (const Finding& finding : findings) {
+    if (finding.blocks != blocking) continue;
+    list += fmt::format("\n{:>2}. {}\n    {}", ++count, finding.problem,
+                        replace_all(finding.remedy, "\n", "\n      "));
+  }
+  return list;
+}
+
+void refuse_if_blocked(const std::string& action, const std::vector<Finding>& findings) {
+  int count = 0;
+  for (const Finding& finding : findings) {
     if (finding.blocks) {
-      list += fmt::format("\n{}. {}\n   {}", ++count, finding.problem, finding.remedy);
+      ++count;
     } else {
       log::info("note: {}. {}", finding.problem, finding.remedy);
     }
@@ -39,7 +166,8 @@ void refuse_if_blocked(const std::string& action, const std::vector<Finding>& fi
   if (count == 0) return;
   throw Error(ErrorKind::refused,
               fmt::format("cannot {}: found {} obstacle{}", action, count, count == 1 ? "" : "s"),
-              "Nothing has changed." + list, "Apply each remedy, then run the command again.");
+              "Nothing has changed." + list_findings(findings, true),
+              "Apply each remedy, then run the command again.");
 }
 
 }  // namespace ballast::shard

@@ -13,6 +13,8 @@ struct Finding {
   bool blocks = true;  // Otherwise it is only worth knowing.
   std::string problem;
   std::string remedy;
+
+  bool operator==(const Finding&) const = default;
 };
 
 // What keeps the fence from being put on this database's tables at all. Changes nothing.
@@ -26,7 +28,19 @@ struct Finding {
                                                   pg::Connection& target, const Slice& slice,
                                                   const Slice& stale);
 
+struct Holder {
+  pg::Connection* connection = nullptr;
+  Slice owned;
+};
+
+// Everything that stands in the way of some move between these shards. Changes nothing.
+[[nodiscard]] std::vector<Finding> preflight_fleet(const Fleet& fleet,
+                                                   const std::vector<Holder>& shards);
+
 // Logs the findings that do not block. Fails with `refused`, listing all that do.
 void refuse_if_blocked(const std::string& action, const std::vector<Finding>& findings);
+
+// The findings that block, or those that do not, numbered and each with its remedy below.
+[[nodiscard]] std::string list_findings(const std::vector<Finding>& findings, bool blocking);
 
 }  // namespace ballast::shard

@@ -20,6 +20,7 @@ std::vector<Strays> count_strays(pg::Connection& connection, const Fleet& fleet,
   std::string stray = "key IS NOT NULL";
   for (const Slice& slice : held) stray += " AND NOT " + slice_sql(fleet.key, slice, "key");
   for (const Table& table : describe_tables(connection, fleet.tables)) {
+    if (table.oid == 0) continue;
     double pages = 0;
     for (const Leaf& leaf : table.leaves) pages += static_cast<double>(leaf.pages);
     const bool sampled = pages > most_pages_read;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/fleet.h"
+#include "core/slice.h"
 #include "pg/connection.h"
 #include "shard/preflight.h"
 #include "shard/table.h"
@@ -19,12 +20,19 @@ struct Site {
 
   // `table "t" on shard "a"`
   [[nodiscard]] std::string name_of(const Table& table) const;
+  // Whether the table is there with its shard column, so that its rows can be looked at.
+  [[nodiscard]] bool has(std::size_t table) const;
+  // The condition for the slice's rows in a table, named `alias` if one is given.
+  [[nodiscard]] std::string rows_of(const Slice& slice, std::size_t table,
+                                    const std::string& alias = {}) const;
 
   const Fleet& fleet;
   pg::Connection& connection;
   std::string label;
-  std::string role;      // Quoted where need be.
-  std::string database;  // Likewise.
+  Shard member;           // What the fleet has declared of it.
+  std::size_t place = 0;  // Among the fleet's shards.
+  std::string role;       // Quoted where need be.
+  std::string database;   // Likewise.
   std::string encoding;
   std::vector<Table> tables;  // In the fleet's order, missing ones included.
   // The start of a statement: a WITH clause that defines part(n, root, relid, key), a row for each
@@ -34,5 +42,36 @@ struct Site {
 
 // adoption.cc
 void adoptable(Site& site, Findings& findings);
+
+// server.cc
+void privileges(Site& site, Findings& findings);
+void standbys(Site& site, Findings& findings);
+void change_capture(Site& source, Findings& findings);
+void capacity(Site& source, Site& target, const Slice& slice, const Slice& stale,
+              Findings& findings);
+
+// tables.cc
+void identities(Site& site, Findings& findings);
+void table_kinds(Site& site, Findings& findings);
+void unlisted_tables(Site& site, Findings& findings);
+void large_objects(Site& source, Findings& findings);
+
+// foreign_keys.cc. Only with `slice` are rows probed: for those that cross its edge, or, if it is
+// empty, for all that link two keys.
+void foreign_keys(Site& site, const Slice* slice, Findings& findings);
+
+// likeness.cc
+void same_server_kind(Site& one, Site& other, Findings& findings);
+void same_columns(Site& one, Site& other, Findings& findings);
+void known_types(Site& source, Site& target, Findings& findings);
+void same_reference_tables(const std::vector<Site*>& sites, Findings& findings);
+
+// clashes.cc. The search for values that clash stops at `deadline`, with a note.
+void slice_absent(Site& target, const Slice& slice, const Slice& stale, Findings& findings);
+void unique_values(Site& source, Site& target, const Slice& slice, Clock::time_point deadline,
+                   Findings& findings);
+
+// sequences.cc. With `one_way`, the sites are a source and its target.
+void sequences(const std::vector<Site*>& sites, bool one_way, Findings& findings);
 
 }  // namespace ballast::shard::checks

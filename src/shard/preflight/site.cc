@@ -15,6 +15,11 @@ Site::Site(const Fleet& fleet, pg::Connection& connection)
   role = names[0].text(0);
   database = names[0].text(1);
   encoding = names[0].text(2);
+  for (std::size_t index = 0; index < fleet.shards.size(); ++index) {
+    if (fleet.shards[index].url != connection.address().url) continue;
+    member = fleet.shards[index];
+    place = index;
+  }
   std::vector<std::string> oids;
   std::vector<std::string> keys;
   for (const Table& table : tables) {
@@ -31,6 +36,16 @@ Site::Site(const Fleet& fleet, pg::Connection& connection)
 
 std::string Site::name_of(const Table& table) const {
   return fmt::format("table \"{}\" on {}", table.name.display(), label);
+}
+
+bool Site::has(std::size_t table) const {
+  const Column* const key = tables[table].column(tables[table].key_column);
+  return tables[table].oid != 0 && key != nullptr && key_type_of(key->base_type) == fleet.key.type;
+}
+
+std::string Site::rows_of(const Slice& slice, std::size_t table, const std::string& alias) const {
+  return slice_sql(fleet.key, slice,
+                   (alias.empty() ? "" : alias + ".") + sql::identifier(tables[table].key_column));
 }
 
 }  // namespace ballast::shard::checks

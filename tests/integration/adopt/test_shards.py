@@ -1,12 +1,13 @@
 """`shard add|set|cordon|remove|replace` and `map show|history|diff`."""
 
+from dataclasses import replace
+
 import psycopg
 import pytest
 
-from harness import postgres_bin
+from harness import postgres_bin, stray_rows
 from harness.lab import STANDARD_TABLE
-
-OWNS = {"a": ["..200"], "b": ["200.."]}
+from tests.integration.adopt.common import MOVE, OWNS, assert_refuses, installed, obstacles
 
 SCHEMA = """
     CREATE EXTENSION citext;
@@ -64,3 +65,143 @@ def test_add_gives_an_empty_database_the_schema_and_the_reference_rows(lab, old,
         "shard": "c", "changed": False, "version": 2,
         "remarks": ['"ballast shard set" changes its options.']}
     assert fleet.json("map", "diff")["shards_added"] == ["c"]
+
+
+def test_add_keeps_owners_and_needs_their_roles_but_no_password_on_a_command_line(lab):
+    old, new = lab.server(), lab.server()
+    roles = "CREATE ROLE owner; GRANT owner TO ballast"
+    old.admin.sql(f"{roles}; ALTER ROLE ballast PASSWORD 'hush hush'")
+    fleet = lab.fleet(a=lab.database(old))
+    fleet["a"].superuser.sql("""
+        GRANT CREATE ON SCHEMA public TO owner; CREATE TABLE private (); CREATE EXTENSION pg_trgm;
+        SET ROLE owner; CREATE TABLE t (k bigint, id serial, PRIMARY KEY (k, id))""")
+    old.write_file("pg_hba.conf", "host all ballast 127.0.0.1/32 scram-sha-256\n"
+                                  "host all all 127.0.0.1/32 trust\n")
+    old.configure({})
+    fleet.catalog = fleet.shards["a"] = replace(fleet["a"], options="password='hush hush'")
+    fleet.init({"t": "k"})
+    added = new_shard(lab, fleet, server=new)
+    assert "no role owner" in fleet.fails("shard", "add", "c", added.url)
+    assert added.name not in installed(fleet)
+    new.admin.sql(roles)
+    added.superuser.sql("CREATE EXTENSION pg_trgm")
+
+    printed = fleet.run("shard", "add", "c", added.url).stderr
+
+    assert '"private" is not copied' in printed and "COMMENT ON EXTENSION" in printed
+    assert added.sql("SELECT DISTINCT relowner::regrole::text FROM pg_class "
+                     "WHERE relname IN ('t', 't_id_seq')") == [("owner",)]
+    assert "hush" not in printed + fleet.run("shard", "list").stdout
+
+
+def test_a_failed_add_leaves_the_database_empty(lab, fleet):
+    fleet["a"].superuser.sql("CREATE EXTENSION pageinspect")
+    added = new_shard(lab, fleet)
+    assert "pageinspect" in fleet.fails("shard", "add", "c", added.url)
+    assert added.name not in installed(fleet) and added.value("SELECT to_regclass('t')") is None
+    assert fleet.json("map", "show")["shards"] == ["a", "b"]
+
+
+@pytest.mark.parametrize("step", ["furnished", "fenced"])
+def test_a_crashed_add_is_completed_by_the_next(lab, fleet, step):
+    added = new_shard(lab, fleet)
+    crashed = fleet.run("shard", "add", "c", added.url, fault=f"shard-add.{step}:kill", check=False)
+    assert "fault fired" in crashed.stderr
+    assert fleet.json("shard", "add", "c", added.url)["version"] == 2
+    assert not obstacles(fleet)
+
+
+def test_add_refuses_what_is_not_a_new_shard(lab, fleet):
+    added = new_shard(lab, fleet)
+    assert 'is shard "b" of this fleet' in fleet.fails("shard", "add", "c", fleet["b"].url)
+    assert "another address" in fleet.fails("shard", "add", "b", added.url)
+    assert "weight" in fleet.fails("shard", "add", "c", added.url, "--weight", "0")
+    assert "hush" not in fleet.fails("shard", "add", f"{added.url} password=hush", "c")
+    added.sql(f"{STANDARD_TABLE}; INSERT INTO t VALUES (1, 1)")
+    assert "has rows" in fleet.fails("shard", "add", "c", added.url, yes=False)
+    added.sql("DELETE FROM t")
+    fleet.run("shard", "add", "c", added.url, "--weight", "2", "--capacity", "1GB", yes=False)
+    listed = fleet.json("shard", "list")["shards"][2]
+    assert (listed["weight"], listed["capacity_bytes"]) == (2, 2**30)
+
+
+def test_a_cordoned_shard_takes_no_move(fleet):
+    assert fleet.json("shard", "cordon", "b")["changed"]
+    assert not fleet.json("shard", "cordon", "b")["changed"]
+    assert "cordoned" in fleet.fails(*MOVE)
+    fleet.run("shard", "uncordon", "b")
+    fleet.run(*MOVE)
+    fleet.run("move", "--key", "7", "--to", "b")
+    assert fleet.json("map", "diff", "1")["moved"] == [
+        {"from": "a", "to": "b", "ranges": ["100..200"], "keys": ["7"]}]
+    assert fleet.json("map", "show", "1")["ranges"] == [
+        {"range": "..200", "shard": "a"}, {"range": "200..", "shard": "b"}]
+    assert fleet.json("map", "show")["pins"] == {"7": "b"}
+    history = fleet.json("map", "history")["versions"]
+    assert [entry["version"] for entry in history] == [1, 2, 3]
+    assert all(entry["who"] and entry["why"] for entry in history)
+    assert "no map version 9" in fleet.fails("map", "show", "9")
+
+
+def test_only_an_emptied_shard_leaves_and_it_can_come_back(fleet):
+    assert "still owns 200.." in fleet.fails("shard", "remove", "b")
+    assert "still in use" in fleet.fails("uninstall", "--former-shard", fleet["b"].url)
+    fleet.run("move", "200..", "--to", "a")
+    assert "await cleanup" in fleet.fails("shard", "remove", "b")
+    fleet.run("cleanup", "--grace", "0")
+    assert fleet.json("shard", "remove", "b")["changed"]
+    assert not fleet.json("shard", "remove", "b")["changed"]
+    assert "no shard" in fleet.fails("shard", "remove", "z")
+    assert_refuses(fleet["b"], "INSERT INTO t VALUES (250, -1)")
+
+    fleet.run("shard", "add", "b", fleet["b"].url)
+    fleet.run(*MOVE)
+    fleet.run("cleanup", "--grace", "0")
+    assert not obstacles(fleet) and not stray_rows(fleet)
+
+
+def test_a_former_shard_is_uninstalled_on_its_own(lab, fleet):
+    added = new_shard(lab, fleet)
+    fleet.run("shard", "add", "c", added.url)
+    fleet.run("shard", "remove", "c")
+    fleet.run("uninstall", "--former-shard", added.url)
+    assert added.name not in installed(fleet) and len(installed(fleet)) == 2
+
+
+@pytest.fixture
+def replicated(lab):
+    """A fleet whose shard b has a standby, and that standby's database."""
+    fleet = lab.standard_fleet(b=lab.database(lab.server()))
+    return fleet, replace(fleet["b"], server=lab.standby(fleet["b"].server))
+
+
+def test_replace_accepts_only_the_shards_one_primary(replicated):
+    fleet, successor = replicated
+    assert "is a standby" in fleet.fails("shard", "replace", "b", successor.url)
+    assert "another database" in fleet.fails("shard", "replace", "b", fleet["a"].url)
+    assert fleet.json("shard", "replace", "b", f"{fleet['b'].url} sslmode=disable")["version"] == 2
+    fleet.run(*MOVE)
+    successor.server.admin.sql("SELECT pg_promote()")
+    assert "still leads to a primary" in fleet.fails("shard", "replace", "b", successor.url)
+    fleet["b"].server.crash()
+    assert fleet.json("shard", "replace", "b", successor.url) == {
+        "shard": "b", "changed": True, "version": 4, "remarks": []}
+    assert not fleet.json("shard", "replace", "b", successor.url)["changed"]
+    assert not obstacles(fleet)
+
+
+def test_replace_says_what_a_lagging_standby_lost(replicated):
+    fleet, successor = replicated
+    successor.server.admin.sql("SELECT pg_promote()")
+    fleet.run("move", "250..", "--to", "a")
+    fleet.run(*MOVE)
+    fleet["b"].server.crash()
+    printed = fleet.fails("shard", "replace", "b", successor.url)
+    assert 'move 1 (250.. to shard "a"), move 2 (100..200 from shard "a")' in printed
+
+    assert "move 2" in fleet.run("shard", "replace", "b", successor.url, "--accept-loss").stdout
+
+    assert_refuses(successor, "INSERT INTO t VALUES (250, -1)")
+    successor.sql("INSERT INTO t VALUES (150, -1), (249, -1)")
+    fleet.run("cleanup", "2", "--grace", "0", check=False)
+    assert fleet["a"].value("SELECT count(*) FROM t WHERE k BETWEEN 100 AND 199") == 500

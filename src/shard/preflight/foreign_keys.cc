@@ -1,0 +1,136 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "core/settings.h"
+#include "core/sql_text.h"
+#include "core/text.h"
+#include "shard/preflight/checks.h"
+
+namespace ballast::shard::checks {
+namespace {
+
+const Setting same_key_foreign_keys{
+    "same_key_foreign_keys", "", Setting::any,
+    "Foreign keys that leave out the shard column, yet only link rows of one key, with commas"};
+
+// Every foreign key with a sharded table at either end.
+constexpr const char* foreign_keys_sql = R"(
+  SELECT c.conname, child.n, parent.n, c.conrelid::regclass, c.confrelid::regclass,
+    EXISTS (SELECT FROM unnest(c.conkey, c.confkey) pair(own, other)
+            JOIN pg_attribute a ON (a.attrelid, a.attnum, a.attname) = (c.conrelid, own, child.key)
+            JOIN pg_attribute b ON (b.attrelid, b.attnum, b.attname) = (c.confrelid, other, parent.key)),
+    (SELECT string_agg(format('parent.%I OPERATOR(%s.%s) child.%I', b.attname,
+                              o.oprnamespace::regnamespace, o.oprname, a.attname), ' AND ')
+     FROM unnest(c.conkey, c.confkey, c.conpfeqop) pair(own, other, equals)
+     JOIN pg_attribute a ON (a.attrelid, a.attnum) = (c.conrelid, own)
+     JOIN pg_attribute b ON (b.attrelid, b.attnum) = (c.confrelid, other)
+     JOIN pg_operator o ON o.oid = equals),
+    s.nspname, t.relname
+  FROM pg_constraint c
+  LEFT JOIN part child ON child.relid = c.conrelid LEFT JOIN part parent ON parent.relid = c.confrelid
+  JOIN pg_class t ON t.oid = coalesce(pg_partition_root(c.confrelid), c.confrelid)
+  JOIN pg_namespace s ON s.oid = t.relnamespace
+  WHERE c.contype = 'f' AND c.conparentid = 0 AND coalesce(child.n, parent.n) IS NOT NULL
+  ORDER BY 1, 2)";
+
+struct ForeignKey {
+  std::string name;
+  std::optional<std::size_t> child;  // Among the sharded tables.
+  std::optional<std::size_t> parent;
+  std::string child_sql;
+  std::string parent_sql;
+  bool pairs_keys = false;
+  std::string join;
+  TableName parent_name;
+};
+
+std::vector<ForeignKey> foreign_keys_of(Site& site) {
+  std::vector<ForeignKey> all;
+  for (const pg::Row row : site.connection.execute(site.with_parts + foreign_keys_sql)) {
+    const auto table = [&row](int column) {
+      return row.is_null(column) ? std::nullopt : std::optional<std::size_t>(row.integer(column));
+    };
+    all.push_back({row.text(0),
+                   table(1),
+                   table(2),
+                   row.text(3),
+                   row.text(4),
+                   row.boolean(5),
+                   row.text(6),
+                   {row.text(7), row.text(8)}});
+  }
+  return all;
+}
+
+std::string name_of(const Site& site, const ForeignKey& key) {
+  return fmt::format("foreign key \"{}\" of {} on {}", key.name, key.child_sql, site.label);
+}
+
+void probe(Site& site, const ForeignKey& key, std::size_t child, std::size_t parent,
+           const Slice& slice, Findings& findings) {
+  const std::string child_key = "child." + sql::identifier(site.tables[child].key_column);
+  const std::string parent_key = "parent." + sql::identifier(site.tables[parent].key_column);
+  const std::string crosses = slice.empty() ? "true"
+                                            : fmt::format("({} IS TRUE) <> ({} IS TRUE)",
+                                                          site.rows_of(slice, child, "child"),
+                                                          site.rows_of(slice, parent, "parent"));
+  for (const pg::Row row : site.connection.execute(
+           fmt::format("SELECT coalesce({0}::text, 'NULL'), coalesce({1}::text, 'NULL') FROM {2} "
+                       "child JOIN {3} parent ON {4}"
+                       " WHERE {0} IS DISTINCT FROM {1} AND {5} LIMIT 1",
+                       child_key, parent_key, key.child_sql, key.parent_sql, key.join, crosses))) {
+    findings.push_back(
+        {true,
+         fmt::format(
+             "{} links a row of key {} to one of key {}, although same_key_foreign_keys lists it",
+             name_of(site, key), row.view(0), row.view(1)),
+         "Correct such rows, or drop the constraint."});
+  }
+}
+
+}  // namespace
+
+void foreign_keys(Site& site, const Slice* slice, Findings& findings) {
+  const std::vector<std::string> vouched = site.fleet.settings.list(same_key_foreign_keys);
+  if (slice != nullptr && vouched.empty()) return;
+  const std::vector<TableName>& reference = site.fleet.reference;
+  std::vector<std::string> wanted = vouched;
+  std::vector<std::string> unvouched;
+  for (const ForeignKey& key : foreign_keys_of(site)) {
+    if (key.pairs_keys) continue;
+    if (key.child && key.parent) {
+      if (std::count(vouched.begin(), vouched.end(), key.name) == 0) {
+        wanted.push_back(key.name);
+        unvouched.push_back(name_of(site, key));
+      } else if (slice != nullptr) {
+        probe(site, key, *key.child, *key.parent, *slice, findings);
+      }
+    } else if (key.parent) {
+      findings.push_back(
+          {true,
+           fmt::format("{} lets rows that never move refer to rows of {}", name_of(site, key),
+                       key.parent_sql),
+           R"(Shard that table too, with "ballast table add", or drop the constraint.)"});
+    } else if (std::count(reference.begin(), reference.end(), key.parent_name) == 0) {
+      findings.push_back(
+          {false,
+           fmt::format("{} refers to the unlisted table {}, and a move stops if its target lacks "
+                       "those rows",
+                       name_of(site, key), key.parent_sql),
+           fmt::format("If every shard holds it whole, run \"ballast table add {} --reference\".",
+                       key.parent_name.display())});
+    }
+  }
+  for (const std::string& name : unvouched) {
+    findings.push_back(
+        {true, name + " does not pair the shard columns, so it may link rows of different keys",
+         fmt::format(
+             "Add the shard columns to it. Or, if the application only links rows of one key, run: "
+             "ballast config set same_key_foreign_keys {}",
+             join(wanted, ","))});
+  }
+}
+
+}  // namespace ballast::shard::checks

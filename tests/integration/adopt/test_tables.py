@@ -1,0 +1,49 @@
+"""`table add` and `table remove`."""
+
+from tests.integration.adopt.common import MOVE, assert_refuses, obstacles
+
+TABLE = "CREATE TABLE u (k int PRIMARY KEY)"
+
+
+def test_an_added_table_is_fenced_and_moves(fleet):
+    fleet.everywhere(TABLE)
+    fleet["a"].sql("INSERT INTO u VALUES (150)")
+    assert "ballast table add u k" in fleet.fails(*MOVE)
+    crashed = fleet.run("table", "add", "u", fault="table-add.fenced:kill", check=False)
+    assert "fault fired" in crashed.stderr
+    assert fleet.json("table", "add", "u")["changed"]
+    assert not fleet.json("table", "add", "u", "k")["changed"]
+    assert_refuses(fleet["b"], "INSERT INTO u VALUES (1)")
+    fleet.run(*MOVE)
+    assert fleet["b"].sql("TABLE u") == [(150,)]
+
+
+def test_a_removed_table_keeps_its_rows_and_can_be_ignored(fleet):
+    fleet.everywhere(TABLE)
+    fleet.run("table", "add", "u")
+    assert "is sharded" in fleet.fails("table", "add", "u", "--ignore")
+    crashed = fleet.run("table", "remove", "u", fault="table-remove.unlisted:kill", check=False)
+    assert "fault fired" in crashed.stderr
+    assert not fleet.json("table", "remove", "u")["changed"]
+    fleet["b"].sql("INSERT INTO u VALUES (1)")
+    assert "only sharded table" in fleet.fails("table", "remove", "t")
+    fleet.run("table", "add", "u", "--reference")
+    assert "different rows" in obstacles(fleet)[0]["problem"]
+    fleet.run("table", "add", "u", "--ignore")
+    assert not obstacles(fleet)
+
+
+def test_tables_do_not_change_under_a_move_or_its_cleanup(fleet):
+    fleet.run(*MOVE, "--hold")
+    fleet.everywhere(TABLE)
+    assert "move 1 is unfinished" in fleet.fails("table", "add", "u")
+    fleet.everywhere("DROP TABLE u")
+    fleet.run("cutover")
+    fleet.everywhere(TABLE)
+    fleet["a"].sql("INSERT INTO u VALUES (150)")
+    assert "await cleanup" in fleet.fails("table", "add", "u")
+    fleet["a"].sql("DELETE FROM u")
+    fleet.run("table", "add", "u")
+    assert "await cleanup" in fleet.fails("table", "remove", "u")
+    fleet.run("cleanup", "--grace", "0")
+    fleet.run("table", "remove", "u")
