@@ -42,7 +42,9 @@ class Database:
             cursor = connection.execute(statements, parameters or None)
             while cursor.nextset():
                 pass
-            return cursor.fetchall() if cursor.description else []
+            # `description` would also be empty for rows without columns.
+            selected = cursor.pgresult and cursor.pgresult.status == psycopg.pq.ExecStatus.TUPLES_OK
+            return cursor.fetchall() if selected else []
 
     def value(self, query: str, *parameters: object) -> Any:
         """The first column of the first row, or None if there is no row."""
