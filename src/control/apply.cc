@@ -100,10 +100,8 @@ std::vector<std::int64_t> begin_plan(pg::Connection& catalog, const plan::Plan& 
   if (std::ranges::any_of(fleet.shards, &Shard::standbys)) {
     require_standbys(plan, fleet, fleet_vitals(fleet));
   }
-  if (canary_only) {
-    require_room(catalog, left.requests);
-    left.requests.resize(1);
-  }
+  require_room(catalog, left.requests);
+  if (canary_only) left.requests.resize(1);
   for (catalog::MoveRequest& request : left.requests) request.max_rate = max_rate;
   catalog::save_plan(catalog, plan::plan_id(plan), plan::to_document(plan));
   for (const std::int64_t id : request_moves(catalog, left.requests)) left.unfinished.push_back(id);

@@ -63,8 +63,7 @@ void require_room(pg::Connection& catalog, const std::vector<catalog::MoveReques
   const std::vector<catalog::Move> moves = catalog::load_open_moves(catalog);
   std::map<std::string, double> arriving;
   for (const catalog::MoveRequest& request : requests) {
-    // A rollback returns to rows that are still there.
-    if (!request.undoes) arriving[request.to] += estimate_bytes(stats, request.slice);
+    arriving[request.to] += estimate_bytes(stats, request.slice);
   }
   for (const auto& [name, bytes] : arriving) {
     const Shard& shard = fleet.shard(name);
