@@ -63,18 +63,22 @@ class Annealer {
         members_(layout.problem()),
         violations_(layout.problem().bins.size(), not_in_play) {}
 
-  // Leaves the best layout that it met. At temperature zero it only descends.
+  // Leaves the best layout that it met. At temperature zero it only descends. It starts with up to
+  // `kicks` large items forced elsewhere, since moving one pays only once many others have followed.
   void run(const std::vector<int>& bins, const std::vector<int>& items, double temperature,
-           int steps) {
+           int kicks, int steps) {
     constexpr int stages = 100;
     for (const int bin : bins) violations_[bin] = layout_.violation(bin);
-    for (const int item : items) members_.add(layout_.place(item), item);
     Score best = score(bins);
     std::vector<int> best_places = places_of(items);
+    std::vector<int> loose = items;
+    for (; kicks > 0 && loose.size() > 1; --kicks) kick(bins, loose);
+    for (const int bin : bins) violations_[bin] = layout_.violation(bin);
+    for (const int item : loose) members_.add(layout_.place(item), item);
     double price = temperature > 0 ? 1 + (2 * random_.unit()) : 4;
     for (int stage = 0; stage < stages; ++stage) {
       for (int step = 0; step < steps / stages; ++step) {
-        propose(bins, items);
+        propose(bins, loose);
         if (!attempt(price, temperature)) continue;
         if (const Score now = score(bins); now < best) {
           best = now;
@@ -118,6 +122,20 @@ class Annealer {
     const bool return_home =
         layout_.away(item) && violations_[home] != not_in_play && random_.below(2) == 0;
     return return_home ? home : random_.among(bins);
+  }
+
+  void kick(const std::vector<int>& bins, std::vector<int>& loose) {
+    const auto bulk = [this](int item) {
+      return std::ranges::max(layout_.problem().items[item].size) * (layout_.away(item) ? 4 : 1);
+    };
+    int item = random_.among(loose);
+    for (int count = random_.below(loose.size() / 2 + 1); count > 0; --count) {
+      item = std::ranges::max(item, random_.among(loose), {}, bulk);
+    }
+    const int to = destination(item, bins);
+    if (!layout_.takes(item, to)) return;
+    layout_.put(item, to);
+    std::erase(loose, item);
   }
 
   void shift(int item, int to) {
@@ -319,8 +337,10 @@ void search(Layout& layout, double least_bytes) {
       if (sample.empty()) continue;
       // Descents come first: they keep the draft's few moves and cold ranges.
       const bool descend = sweep < 4 || random.below(4) == 0;
-      const int length = static_cast<int>(sample.size()) * (small ? 400 : (descend ? 20 : 100));
-      annealer.run(group, sample, descend ? 0 : some_temperature(problem, sample, random),
+      const int kicks = sweep < 8 ? 0 : random.below(4);
+      const int effort = small ? 50 << random.below(4) : (descend ? 20 : 60);
+      const int length = static_cast<int>(sample.size()) * effort;
+      annealer.run(group, sample, descend ? 0 : some_temperature(problem, sample, random), kicks,
                    length + 100);
       neighbourhoods.give_back(sample);
       steps += length;
