@@ -105,7 +105,9 @@ void Claim::set_stage(Stage stage, const std::string& more_assignments) {
        from = static_cast<Stage>(static_cast<int>(from) + 1)) {
     if (may_follow(from, stage)) expected.push_back(from);
   }
-  update(expected, fmt::format("stage = '{}'{}{}", to_string(stage),
+  std::int64_t rows = 0;
+  report([&rows](const Progress& progress) { rows = progress.rows_copied; });
+  update(expected, fmt::format("stage = '{}', rows_copied = {}{}{}", to_string(stage), rows,
                                more_assignments.empty() ? "" : ", ", more_assignments));
   if (!catalog().in_transaction()) pg::execute_durably(catalog(), "SELECT", 0, standby_limit_);
 }

@@ -27,7 +27,7 @@ std::vector<Move> select_moves(pg::Connection& catalog, const std::string& condi
         lag_bytes, waiting, error, base_version, notice, seal, version, handed_over, pause_ms,
         extract(epoch FROM coalesce(switched_at, finished_at, clock_timestamp()) - started_at),
         extract(epoch FROM clock_timestamp() - switched_at),
-        extract(epoch FROM clock_timestamp() - created_at), has_turn
+        extract(epoch FROM clock_timestamp() - created_at), has_turn, held
       FROM ballast.move WHERE {} ORDER BY id)",
                                                        condition))) {
     const MoveRequest request{row.text(0),
@@ -41,12 +41,26 @@ std::vector<Move> select_moves(pg::Connection& catalog, const std::string& condi
     const Progress progress{row.integer(16),        row.integer(17), row.integer(18),
                             row.real(19),           row.real(20),    row.real(21),
                             optional_real(row, 22), row.integer(23), row.text(24)};
-    moves.push_back({request, row.integer(10), parse_stage(row.view(11)), row.boolean(12),
-                     row.boolean(13), row.boolean(14), row.text(15), progress, row.text(25),
-                     row.integer(26), row.integer(27), row.text(28), row.integer(29),
-                     row.boolean(30), optional_real(row, 31), Seconds(row.real(32)),
-                     Seconds(row.real(33)), Seconds(row.real(34)),
-                     row.boolean(14) && row.boolean(35)});
+    moves.push_back({request,
+                     row.integer(10),
+                     parse_stage(row.view(11)),
+                     row.boolean(12),
+                     row.boolean(13),
+                     row.boolean(14),
+                     row.text(15),
+                     progress,
+                     row.text(25),
+                     row.integer(26),
+                     row.integer(27),
+                     row.text(28),
+                     row.integer(29),
+                     row.boolean(30),
+                     optional_real(row, 31),
+                     Seconds(row.real(32)),
+                     Seconds(row.real(33)),
+                     Seconds(row.real(34)),
+                     row.boolean(14) && row.boolean(35),
+                     row.boolean(36)});
   }
   return moves;
 }
@@ -87,6 +101,10 @@ void set_paused(pg::Connection& catalog, std::int64_t id, bool paused) {
 
 void set_deferred(pg::Connection& catalog, std::int64_t id, bool deferred) {
   catalog.query("UPDATE ballast.move SET deferred = $2 WHERE id = $1", {id, deferred});
+}
+
+void set_held(pg::Connection& catalog, std::int64_t id, bool held) {
+  catalog.query("UPDATE ballast.move SET held = $2 WHERE id = $1", {id, held});
 }
 
 void set_max_rate(pg::Connection& catalog, std::int64_t id, const std::string& rate) {

@@ -54,6 +54,7 @@ struct Move : MoveRequest {
   Seconds since_switch{};
   Seconds since_created{};
   bool has_turn = false;  // Its worker is copying out of the source and into the target.
+  bool held = false;      // Only the operator may take it past `ready`.
 
   // A worker still has to bring it to a switch, or undo it.
   [[nodiscard]] bool unfinished() const {
@@ -74,6 +75,7 @@ std::int64_t create_move(pg::Connection& catalog, const MoveRequest& request);
 // These need no claim, and reach a running worker at its next heartbeat.
 void set_paused(pg::Connection& catalog, std::int64_t id, bool paused);
 void set_deferred(pg::Connection& catalog, std::int64_t id, bool deferred);
+void set_held(pg::Connection& catalog, std::int64_t id, bool held);
 void set_max_rate(pg::Connection& catalog, std::int64_t id, const std::string& rate);
 // Commits `aborting` unless the map has named the target, and says whether it did.
 bool request_abort(pg::Connection& catalog, std::int64_t id);

@@ -133,7 +133,9 @@ int run_moves(const Arguments& arguments, const std::vector<std::int64_t>& moves
     pg::Connection catalog = catalog::open(url);
     apply_max_rate(arguments, catalog, moves);
     for (const Move& move : catalog::load_open_moves(catalog)) {
+      if (std::find(moves.begin(), moves.end(), move.id) == moves.end()) continue;
       if (move.stage == Stage::aborting) aborting.push_back(move.id);
+      if (!move.live) catalog::set_held(catalog, move.id, goal != move::Goal::switched);
     }
   }
   std::map<std::int64_t, Error> failures;

@@ -82,9 +82,11 @@ class Scheduler {
       if (goal_ == move::Goal::ready && move.stage == Stage::ready && !move.live) continue;
       const bool copies = move.stage < Stage::ready;
       const bool blocked = copies && (sending.contains(move.from) || receiving.contains(move.to));
-      if (move.deferred) {
+      // Its slice may have no owner, so nothing holds it up.
+      const bool urgent = move.stage >= Stage::switching;
+      if (move.deferred && !urgent) {
         log::info("move {} is deferred; \"ballast resume {}\" goes on with it", move.id, move.id);
-      } else if (move.live ? shares_ : blocked || std::ssize(running_) >= most_) {
+      } else if (move.live ? shares_ : !urgent && (blocked || std::ssize(running_) >= most_)) {
         waiting.insert(move.id);
       } else {
         start(move.id);

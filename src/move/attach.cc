@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "catalog/catalog.h"
+#include "core/sql_text.h"
 #include "move/layout.h"
 #include "move/leftovers.h"
 #include "move/names.h"
@@ -29,7 +30,16 @@ LayoutChange follow_layout(Job& job, Side side, std::string& recorded) {
     throw catalog::Abandon({ErrorKind::refused,
                             fmt::format("on shard \"{}\", {}", job.shard(side).name, *change.fatal),
                             "A move cannot follow such a change.",
-                            "Finish the change on every shard, then start the move again."});
+                            "Finish the change on every shard, then start the move again. "
+                            R"("ballast init" restores a fence.)"});
+  }
+  // Rows that a new partition already holds may have got there before it joined its table.
+  if (side == Side::source && !change.new_leaves.empty()) {
+    change.capture_changed |=
+        !job.control(side)
+             .query("SELECT FROM unnest($1::oid[]) leaf WHERE pg_relation_size(leaf) > 0",
+                    {sql::array(change.new_leaves)})
+             .empty();
   }
   recorded = std::move(now);
   return change;
@@ -44,14 +54,27 @@ std::vector<MovingTable> describe(Job& job) {
   for (std::size_t index = 0; index < sources.size(); ++index) {
     tables.emplace_back(std::move(sources[index]), std::move(targets[index]), job.fleet().key,
                         job.move().slice);
-    if (tables.back().identity().empty()) {
-      throw Error(
-          ErrorKind::refused,
-          fmt::format("cannot move table \"{}\": it has no replica identity", tables.back().name()),
-          "", "Give it a primary key, or REPLICA IDENTITY FULL.");
-    }
   }
   return tables;
+}
+
+void require_same_identities(const std::vector<MovingTable>& tables, std::string& recorded) {
+  std::vector<std::string> identities;
+  const std::vector<std::string> before = sql::parse_array(recorded);
+  for (const MovingTable& table : tables) {
+    identities.push_back(column_list(table.identity(), "") + " by " +
+                         column_list(table.ordered(), ""));
+    if (!table.identity().empty() &&
+        (before.empty() || before.at(identities.size() - 1) == identities.back()))
+      continue;
+    throw catalog::Abandon(
+        {ErrorKind::refused,
+         fmt::format("table \"{}\" {}", table.name(),
+                     table.identity().empty() ? "has no replica identity"
+                                              : "changed the index that identifies its rows"),
+         "", "Give it and each of its partitions a primary key, then start the move again."});
+  }
+  recorded = sql::array(identities);
 }
 
 // A move onto old rows of an earlier one counts all as copied, and lets reconciling do the work.
@@ -59,10 +82,12 @@ Follower first_record(Job& job) {
   const std::vector<ShardedTable>& tables = job.fleet().tables;
   Follower follower;
   follower.copied.resize(tables.size());
-  for (const Side side : {Side::source, Side::target})
-    shard::install_fence(job.control(side), tables);
+
   follow_layout(job, Side::source, follower.source_layout);
   follow_layout(job, Side::target, follower.target_layout);
+  // New partitions lack the trigger for TRUNCATE.
+  for (const Side side : {Side::source, Side::target})
+    shard::install_fence(job.control(side), tables);
   std::string all_copied;
   if (!stale_part(job.move().slice, job.move().to, catalog::load_moves(job.catalog()),
                   catalog::locator(job.catalog(), job.fleet().key))
@@ -100,10 +125,13 @@ void restart_capture(Job& job, Attachment& at, std::unique_ptr<Capture>& capture
 
   capture.reset();
   // Writers from before the fence was armed do not take the move's lock.
+  job.set_waiting(fmt::format("open transactions on shard \"{}\"", job.move().from));
   shard::wait_for_lockers(job.control(Side::source), job.fleet().tables, job.wait_limit());
   capture = start_capture(job, at.tables);
+  job.set_waiting("");
   // The new publication or triggers are part of the layout.
   const LayoutChange meanwhile = follow_layout(job, Side::source, follower.source_layout);
+  if (!meanwhile.new_leaves.empty()) throw Restart("a partition was created");
   follower.capture = os::random_token();
   doubt(job, follower, meanwhile.unsure, meanwhile.reason);
 }
@@ -134,10 +162,11 @@ Attachment attach(Job& job, std::unique_ptr<Capture>& capture) {
     const std::string where = fmt::format("on shard \"{}\"", job.shard(side).name);
     doubt(job, follower, change.unsure, change.reason + " " + where);
     if (change.capture_changed && side == Side::source)
-      gap = "its publication or triggers changed " + where;
+      gap = "its partitions, publication or triggers changed  " + where;
     if (change.timeline_changed) gap = "the timeline changed " + where;
   }
   at.tables = describe(job);
+  require_same_identities(at.tables, follower.identities);
 
   if (!gap.empty() || follower.capture.empty()) {
     restart_capture(job, at, capture, gap);

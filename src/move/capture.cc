@@ -1,5 +1,7 @@
 #include "move/capture.h"
 
+#include <algorithm>
+
 #include "move/names.h"
 #include "move/publication.h"
 #include "move/queue_capture.h"
@@ -7,6 +9,25 @@
 #include "move/slot_capture.h"
 
 namespace ballast::move {
+namespace {
+
+bool slot_will_do(Job& job, const std::vector<MovingTable>& tables) {
+  pg::Connection& source = job.control(Side::source);
+  // Without a primary key a new partition has no replica identity, and being published would make
+  // the application's updates of it fail (I6).
+  const auto risks_updates = [&source](const MovingTable& table) {
+    return table.source().partitioned &&
+           source
+               .query("SELECT FROM pg_index WHERE indrelid = $1 AND indisprimary AND indimmediate",
+                      {table.source().oid})
+               .empty();
+  };
+  return job.settings().text(setting::capture) == "auto" &&
+         source.execute("SHOW wal_level")[0].view(0) == "logical" &&
+         std::none_of(tables.begin(), tables.end(), risks_updates);
+}
+
+}  // namespace
 
 std::unique_ptr<Capture> resume_capture(Job& job, const std::vector<MovingTable>& tables,
                                         pg::Lsn applied) {
@@ -16,9 +37,7 @@ std::unique_ptr<Capture> resume_capture(Job& job, const std::vector<MovingTable>
 
 std::unique_ptr<Capture> start_capture(Job& job, const std::vector<MovingTable>& tables) {
   drop_capture(job);
-  const bool logical = job.control(Side::source).execute("SHOW wal_level")[0].view(0) == "logical";
-  return logical && job.settings().text(setting::capture) == "auto" ? start_slot(job, tables)
-                                                                    : start_queue(job, tables);
+  return slot_will_do(job, tables) ? start_slot(job, tables) : start_queue(job, tables);
 }
 
 void drop_capture(Job& job) {

@@ -88,7 +88,11 @@ void ChangeLog::relation(std::uint32_t oid, std::vector<pgoutput::RelationColumn
 
 void ChangeLog::change(std::uint32_t oid, const Tuple* before, const Tuple* after) {
   const auto found = leaves_.find(oid);
-  if (found == leaves_.end()) return;
+  if (found == leaves_.end()) {
+    // Only the move's tables are published, so it belongs to one of them.
+    for (std::size_t table = 0; table < scope_.tables.size(); ++table) lost_.insert(table);
+    return;
+  }
   const Leaf& leaf = found->second;
   if (leaf.identity.empty()) lost_.insert(leaf.table);
   if (lost_.contains(leaf.table)) return;
@@ -112,7 +116,8 @@ void ChangeLog::message(std::string_view prefix, std::string_view content) {
 
 bool ChangeLog::outside_slice(const Leaf& leaf, const Tuple& row) const {
   if (!leaf.key || row.at(*leaf.key).kind != Kind::text) return false;
-  const std::string_view key = row[*leaf.key].text;
+  std::string_view key = row[*leaf.key].text;
+  if (scope_.tables[leaf.table].key_is_padded) key = key.substr(0, key.find_last_not_of(' ') + 1);
   const auto position = position_of(scope_.function, key);
   return position && !scope_.slice.contains(key, *position);
 }

@@ -20,10 +20,12 @@ class ChangeLog : public pgoutput::Listener {
   struct Table {
     std::vector<std::string> identity;
     std::string key_column;
+    bool key_is_padded = false;  // char(n), whose trailing blanks are no part of the key.
   };
   struct Scope {
     std::vector<Table> tables;
-    // Which of those a leaf belongs to, if any.
+    // Which of those a leaf belongs to, if that can be told.
+
     std::function<std::optional<std::size_t>(std::uint32_t leaf)> table_of;
     KeyFunction function;
     Slice slice;

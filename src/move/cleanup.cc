@@ -10,6 +10,7 @@
 #include "move/retry.h"
 #include "os/fault.h"
 #include "pg/durability.h"
+#include "pg/maintenance.h"
 #include "shard/shard.h"
 #include "shard/table.h"
 
@@ -34,7 +35,8 @@ Slice enter_cleaning(Job& job, const CleanupOptions& options) {
   require_open(job.move(), catalog_gate(job.catalog(), job.fleet(), job.move(), options.grace));
   Slice left = catalog::left_on_source(job.move(), catalog::load_moves(job.catalog()),
                                        catalog::locator(job.catalog(), job.fleet().key));
-  job.claim().set_stage(Stage::cleaning, "error = ''");
+  job.set_fraction(0);
+  job.claim().set_stage(Stage::cleaning, "fraction = 0, error = ''");
   pg::execute_durably(job.catalog(), "COMMIT", 0, job.wait_limit());
   job.reload_move();
   os::fault_point("cleaning");
@@ -47,7 +49,7 @@ void vacuum(Job& job, const shard::Table& table) {
   const bool gently = job.throttle().lanes(2) < 2 || !job.throttle().reason().empty();
   pg::Connection& source = job.control(Side::source);
   source.execute(fmt::format("SET vacuum_cost_delay = {}", gently ? "'2ms'" : "0"));
-  source.execute("VACUUM (ANALYZE) " + table.name.sql());
+  pg::maintain(source, "VACUUM (ANALYZE) " + table.name.sql());
   job.set_waiting("");
 }
 

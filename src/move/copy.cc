@@ -11,6 +11,7 @@
 #include "move/prove.h"
 #include "move/settings.h"
 #include "os/fault.h"
+#include "pg/maintenance.h"
 
 namespace ballast::move {
 namespace {
@@ -142,7 +143,7 @@ void analyze_grown(Rounds& rounds) {
       SELECT c.table_name FROM ballast.copied c JOIN pg_class t ON t.oid = to_regclass(c.table_name)
       WHERE c.move = {} GROUP BY 1, t.reltuples HAVING sum(c.rows) > greatest(t.reltuples / 2, 1000))",
                                                       rounds.job().move().id))) {
-    target.execute("ANALYZE (SKIP_LOCKED) " + row.text(0));
+    pg::maintain(target, "ANALYZE (SKIP_LOCKED) " + row.text(0));
   }
 }
 

@@ -154,8 +154,11 @@ bool try_switch(Rounds& rounds, pg::Connection& fence, Seconds patience) {
   try {
     rounds.run_last(seal, deadline, [&] {
       os::fault_point("sealed");
+      job.set_ownerless(true);
+      fence.set_deadline(after(job.settings().duration(setting::pause_limit) * 2));
       job.durably(Side::source, fence,
-                  "BEGIN;" +
+                  fmt::format("BEGIN; SET LOCAL statement_timeout = {};",
+                              whole_milliseconds(job.settings().duration(setting::pause_limit))) +
                       shard::release_sql(job.transfer(Side::source), map.version(), seal, leaves) +
                       "COMMIT",
                   job.settings().duration(setting::pause_limit));
@@ -172,6 +175,7 @@ bool try_switch(Rounds& rounds, pg::Connection& fence, Seconds patience) {
   map.publish();
   job.control(Side::target)
       .execute("BEGIN;" + shard::grant_sql(job.transfer(Side::target), map.version()) + "COMMIT");
+  job.set_ownerless(false);
   os::fault_point("granted");
   try {
     fence.execute("SELECT pg_advisory_unlock_all()");
@@ -234,6 +238,7 @@ void finish_interrupted_switch(Job& job) {
   // Nobody can write the slice now, so going back is better than waiting long.
   const Seconds patience = std::min(job.wait_limit(), Seconds(5));
   const std::string seal = job.state(Side::source).seal;
+  job.set_ownerless(true);
   for (const auto deadline = after(patience);; os::sleep_for(Seconds(0.1))) {
     try {
       if (job.state(Side::target).seal != seal) {

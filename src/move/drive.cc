@@ -10,6 +10,7 @@
 #include "move/settle.h"
 #include "move/start.h"
 #include "os/random.h"
+#include "shard/sessions.h"
 
 namespace ballast::move {
 namespace {
@@ -87,13 +88,14 @@ class Driver {
   }
 
   void advance() {
-    job_.check();
     if (job_.move().stage == Stage::planned) start(job_);
     if (job_.state(Side::source).switched) {
       finish_interrupted_switch(job_);
       return;
     }
+    job_.set_ownerless(false);
     if (job_.move().stage == Stage::switching) job_.enter(Stage::ready);
+    job_.check();
     std::optional<catalog::Proof> proof = catalog::latest_proof(job_.catalog(), job_.move().id);
     const bool blocked = proof && !proof->difference.empty();
     if (blocked && goal_ != Goal::reproved && goal_ != Goal::repaired)
@@ -107,8 +109,11 @@ class Driver {
       throw blocked_by(job_.move().id, *proof);
 
     if (!rounds.follower().unsure.empty() || !rounds.all_copied()) {
-      wait_for_turn(job_);
+      wait_for_turn(job_, [&rounds] { rounds.run(); });
       job_.enter(Stage::copying);
+      // Capture may have forgotten a commit that is not visible yet.
+      shard::wait_for_writers(job_.control(Side::source), job_.wait_limit());
+
       if (!rounds.follower().unsure.empty()) reconcile(rounds);
       copy_remaining(rounds);
     }
@@ -133,7 +138,7 @@ class Driver {
       if (job_.move().stage == Stage::copying) job_.enter(Stage::verifying);
       return;
     }
-    wait_for_turn(job_);
+    wait_for_turn(job_, [&rounds] { rounds.run(); });
     job_.enter(Stage::verifying);
     proved_ = true;
     prove(rounds, repeat);

@@ -38,7 +38,7 @@ std::string Copied::sql(const MovingTable& table) const {
 std::optional<Follower> load_follower(pg::Connection& target, std::int64_t move,
                                       const std::vector<ShardedTable>& tables) {
   const std::vector<pg::Result> results = target.execute_all(fmt::format(
-      "SELECT capture, applied, source_layout, target_layout, unsure, rows_repaired"
+      "SELECT capture, applied, source_layout, target_layout, unsure, rows_repaired, identities"
       " FROM ballast.follower WHERE move = {0};"
       "SELECT table_name, leaf, bound, rows, bytes FROM ballast.copied WHERE move = {0}",
       move));
@@ -46,9 +46,10 @@ std::optional<Follower> load_follower(pg::Connection& target, std::int64_t move,
   std::map<std::string, std::size_t> index_of;
   for (const ShardedTable& table : tables) index_of.emplace(table.name.sql(), index_of.size());
   const pg::Row head = results[0][0];
-  Follower follower{
-      head.text(0),    pg::parse_lsn(head.view(1)),       head.text(2), head.text(3), {},
-      head.integer(5), std::vector<Copied>(tables.size())};
+  Follower follower{head.text(0),    pg::parse_lsn(head.view(1)),
+                    head.text(2),    head.text(3),
+                    head.text(6),    {},
+                    head.integer(5), std::vector<Copied>(tables.size())};
   for (const std::string& name : head.array(4)) follower.unsure.insert(index_of.at(name));
   for (const pg::Row row : results[1]) {
     follower.copied[index_of.at(row.text(0))].bounds[row.integer(1)] = row.array(2);
@@ -64,12 +65,13 @@ std::string save_follower_sql(std::int64_t move, const Follower& follower,
   for (const std::size_t index : follower.unsure) unsure.push_back(tables.at(index).name.sql());
   return fmt::format(
       "INSERT INTO ballast.follower VALUES ({0}, {1}) ON CONFLICT (move) DO UPDATE"
-      " SET (capture, applied, source_layout, target_layout, unsure, rows_repaired) = ({1});",
+      " SET (capture, applied, source_layout, target_layout, identities, unsure, rows_repaired) = "
+      "({1});",
       move,
-      fmt::format("{}, '{}', {}, {}, {}, {}", sql::literal(follower.capture),
+      fmt::format("{}, '{}', {}, {}, {}, {}, {}", sql::literal(follower.capture),
                   pg::format_lsn(follower.applied), sql::literal(follower.source_layout),
-                  sql::literal(follower.target_layout), sql::literal(sql::array(unsure)),
-                  follower.rows_repaired));
+                  sql::literal(follower.target_layout), sql::literal(follower.identities),
+                  sql::literal(sql::array(unsure)), follower.rows_repaired));
 }
 
 std::string save_applied_sql(std::int64_t move, pg::Lsn applied) {

@@ -27,6 +27,7 @@ struct Follower {
   pg::Lsn applied = 0;
   std::string source_layout;
   std::string target_layout;
+  std::string identities;
   std::set<std::size_t> unsure;  // Tables that may differ until they are reconciled.
   std::int64_t rows_repaired = 0;
   std::vector<Copied> copied;

@@ -120,7 +120,10 @@ Gate catalog_gate(pg::Connection& catalog, const Fleet& fleet, const Move& move,
   }
   const Locator locate = catalog::locator(catalog, fleet.key);
   for (const Move& other : catalog::load_open_moves(catalog)) {
-    if (other.unfinished() && other.to == move.from && overlap(other.slice, move.slice, locate)) {
+    // Once deleting has begun, a move back waits for it instead.
+    const bool waits = other.stage == Stage::planned && move.stage == Stage::cleaning;
+    if (other.unfinished() && !waits && other.to == move.from &&
+        overlap(other.slice, move.slice, locate)) {
       return fmt::format("rollback: move {} is bringing these rows back", other.id);
     }
   }

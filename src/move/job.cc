@@ -108,10 +108,11 @@ std::vector<pg::Result> Job::durably(Side side, pg::Connection& connection,
 
 void Job::enter(Stage stage, const std::string& more_assignments) {
   if (move_.stage == stage && more_assignments.empty()) return;
-  claim_.set_stage(stage, more_assignments);
+  const int fraction = stage == Stage::copying || stage == Stage::verifying ? 0 : 1;
+  set_fraction(fraction);
+  claim_.set_stage(stage, fmt::format("fraction = {}{}{}", fraction,
+                                      more_assignments.empty() ? "" : ", ", more_assignments));
   move_.stage = stage;
-  set_fraction(
-      stage == Stage::copying || stage == Stage::verifying || stage == Stage::cleaning ? 0 : 1);
   log::debug("move {}: {}", move_.id, to_string(stage));
   os::fault_point(to_string(stage));
 }

@@ -81,6 +81,10 @@ class Job {
   void set_waiting(const std::string& reason);
   void set_fraction(double fraction);
 
+  // The source may have given the slice up, and the target does not have it yet.
+  void set_ownerless(bool ownerless) { ownerless_ = ownerless; }
+  [[nodiscard]] bool ownerless() const { return ownerless_; }
+
   // Counts chunks, so that a move that still gets somewhere is not given up on.
   void note_progress() { ++progress_; }
   [[nodiscard]] std::int64_t progress() const { return progress_; }
@@ -102,6 +106,7 @@ class Job {
   std::optional<Session> source_;
   std::optional<Session> target_;
   int kept_pid_ = 0;
+  bool ownerless_ = false;
   std::atomic<std::int64_t> progress_ = 0;
 };
 

@@ -3,17 +3,33 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "core/sql_text.h"
 #include "move/settings.h"
 #include "os/parallel.h"
 
 namespace ballast::move {
 
+namespace {
+
+// A lane cannot have its tables, because DDL is waiting for the round to end.
+struct TablesWanted : std::exception {};
+
+bool blocks_anybody(pg::Connection& source) {
+  return !source
+              .execute(
+                  "SELECT FROM pg_locks WHERE NOT granted AND locktype = 'relation' AND "
+                  "pg_backend_pid() = ANY (pg_blocking_pids(pid))")
+              .empty();
+}
+
+}  // namespace
+
 pg::Connection& Lane::source() {
   if (!source_) source_ = job_.connect(Side::source);
-  if (!snapshot_.empty()) {
-    source_->execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT " +
-                     sql::literal(std::exchange(snapshot_, {})));
+  try {
+    if (!join_snapshot_.empty()) source_->execute(std::exchange(join_snapshot_, {}));
+  } catch (const Error& error) {
+    if (error.sqlstate() == "55P03") throw TablesWanted();
+    throw;
   }
   return *source_;
 }
@@ -36,7 +52,21 @@ Lanes::Lanes(Job& job) : job_(job) {
   }
 }
 
-void Lanes::run(const std::string& snapshot, Seconds time, const Step& step) {
+bool Lanes::take_step(Lane& lane, const Step& step) {
+  try {
+    if (!job_.held().empty() || !step(lane)) return false;
+  } catch (const TablesWanted&) {
+    return false;
+  }
+  job_.note_progress();
+  // Waiting DDL has all of the application's statements queued behind it (I6).
+  if (!lane.source_ || !lane.source_->in_transaction() || Clock::now() < lane.next_look_)
+    return true;
+  lane.next_look_ = after(Seconds(0.2));
+  return !blocks_anybody(*lane.source_);
+}
+
+void Lanes::run(const std::string& join_snapshot, Seconds time, const Step& step) {
   const auto end = after(time);
   const int most = static_cast<int>(lanes_.size());
   std::mutex mutex;
@@ -53,20 +83,17 @@ void Lanes::run(const std::string& snapshot, Seconds time, const Step& step) {
       if (index >= job_.throttle().lanes(most)) {
         std::unique_lock lock(mutex);
         ended.wait_for(lock, Seconds(0.05), [&over] { return over.load(); });
-      } else if (!job_.held().empty() || !step(lane)) {
+      } else if (!take_step(lane, step) || Clock::now() >= end) {
         finish();
-      } else {
-        job_.note_progress();
-        if (Clock::now() >= end) finish();
       }
     }
-    if (lane.source_ && lane.source_->in_transaction()) lane.source_->execute("COMMIT");
+    if (lane.source_ && lane.source_->in_transaction()) lane.source_->execute("ROLLBACK");
   };
   os::in_parallel(
       lanes_.size(),
       [&](std::size_t index) {
         Lane& lane = lanes_[index];
-        lane.snapshot_ = snapshot;
+        lane.join_snapshot_ = join_snapshot;
         try {
           work(lane, static_cast<int>(index));
         } catch (...) {

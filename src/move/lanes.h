@@ -30,7 +30,8 @@ class Lane {
   const Job& job_;
   std::optional<pg::Connection> source_;
   std::optional<pg::Connection> target_;
-  std::string snapshot_;  // To import, if that is still to do.
+  std::string join_snapshot_;  // Statements, if that is still to do.
+  Clock::time_point next_look_;
 };
 
 // Runs chunks side by side, as many at once as the throttle allows.
@@ -41,14 +42,17 @@ class Lanes {
 
   explicit Lanes(Job& job);
 
-  // Calls `step` until there is no chunk left, the move is held, or `time` has passed. Every lane
-  // has ended when this returns. `snapshot` is an exported one, or empty.
-  void run(const std::string& snapshot, Seconds time, const Step& step);
+  // Calls `step` until there is no chunk left, the move is held, `time` has passed, or somebody
+  // waits for the snapshot's tables. Every lane has ended when this returns. `join_snapshot` opens
+  // a lane's transaction on the source, and may be empty.
+  void run(const std::string& join_snapshot, Seconds time, const Step& step);
 
   // Another lane has failed, so nothing should wait for it.
   [[nodiscard]] bool failed() const { return failed_; }
 
  private:
+  bool take_step(Lane& lane, const Step& step);
+
   Job& job_;
   std::vector<Lane> lanes_;
   std::atomic<bool> failed_ = false;

@@ -37,7 +37,7 @@ std::optional<std::string> changed_column(const Json& before, const Json& now) {
 }
 
 std::optional<std::string> changed_leaf(const Json& before, const Json& now) {
-  const auto about = [](const Json& leaf, const char* event) {
+  const auto about = [](const Json& leaf, const std::string& event) {
     return fmt::format("{} \"{}\" {}", leaf["attached"].is_null() ? "table" : "partition",
                        leaf["name"].get<std::string>(), event);
   };
@@ -48,8 +48,11 @@ std::optional<std::string> changed_leaf(const Json& before, const Json& now) {
       return about(leaf, "changed its replica identity");
   }
   for (const auto& [oid, leaf] : now.items()) {
-    // A partition that is new from its creation on has been captured all along.
     if (!before.contains(oid) && leaf["born"] != true) return about(leaf, "was attached");
+    if (!before.contains(oid) && leaf["logged"] != true) return about(leaf, "is unlogged");
+    if (!leaf["acts"].is_null())
+      return about(leaf,
+                   "has trigger " + leaf["acts"].dump() + ", which would fire on copied rows");
     if (leaf["fenced"] != true)
       return about(leaf, "had a trigger of the fence disabled or dropped");
   }
@@ -58,6 +61,7 @@ std::optional<std::string> changed_leaf(const Json& before, const Json& now) {
 
 std::optional<std::string> fatal_change(const Json& before, const Json& now) {
   if (now["oid"] != before["oid"]) return "it was dropped, renamed or replaced";
+  if (!now["rule"].is_null()) return "rule " + now["rule"].dump() + " would act on copied rows";
   if (auto change = changed_column(before["columns"], now["columns"])) return change;
   return changed_leaf(before["leaves"], now["leaves"]);
 }
@@ -106,6 +110,9 @@ LayoutChange compare_layouts(const std::string& before_text, const std::string& 
       return change;
     }
     if (renamed) change.unsure.insert(index);
+    for (const auto& [oid, leaf] : table["leaves"].items()) {
+      if (!old_table["leaves"].contains(oid)) change.new_leaves.push_back(oid);
+    }
     for (const auto& [oid, old_leaf] : old_table["leaves"].items()) {
       const Json& leaf = table["leaves"][oid];
       change.capture_changed = change.capture_changed || leaf["queued"] != old_leaf["queued"];

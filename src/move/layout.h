@@ -19,6 +19,8 @@ struct LayoutChange {
   // Rows of these tables may have changed unseen, for this reason.
   std::set<std::size_t> unsure;
   std::string reason;
+  // Partitions that were created since, by OID.
+  std::vector<std::string> new_leaves;
   // The publication or the queue's triggers were tampered with.
   bool capture_changed = false;
   bool timeline_changed = false;

@@ -11,6 +11,7 @@ SELECT json_build_object(
     'columns', (SELECT json_object_agg(attname, concat_ws(' ', attnum, atttypid, atttypmod,
                                        attcollation, attgenerated) ORDER BY attnum)
                 FROM pg_attribute WHERE attrelid = root AND attnum > 0 AND NOT attisdropped),
+    'rule', (SELECT min(rulename) FROM pg_rewrite WHERE ev_class = root AND ev_enabled IN ('A', 'R')),
     'leaves', (
       SELECT json_object_agg(c.oid, json_build_object(
         'name', c.relname,
@@ -18,11 +19,14 @@ SELECT json_build_object(
         'identity', concat_ws(' ', c.relpersistence, c.relreplident,
           (SELECT indkey FROM pg_index WHERE indrelid = c.oid
            AND CASE c.relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END)),
+        'logged', c.relpersistence = 'p',
         'attached', (SELECT string_agg(xmin::text, ' ') FROM pg_inherits WHERE inhrelid = c.oid),
         'born', (SELECT bool_and(i.xmin = t.xmin) FROM pg_inherits i, pg_type t
                  WHERE i.inhrelid = c.oid AND t.oid = c.reltype),
         'fenced', (SELECT count(*) = 3 FROM pg_trigger WHERE tgrelid = c.oid AND tgenabled = 'A'
                    AND tgname IN ('Ballast_insert', 'Ballast_update', 'Ballast_delete')),
+        'acts', (SELECT min(tgname) FROM pg_trigger WHERE tgrelid IN (c.oid, root)
+                 AND tgenabled IN ('A', 'R') AND tgname !~* '^ballast_'),
         'queued', (SELECT xmin::text FROM pg_trigger WHERE tgrelid = c.oid AND tgname = $3)
       ) ORDER BY c.oid)
       FROM pg_class c WHERE c.relkind <> 'p'

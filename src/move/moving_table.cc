@@ -80,6 +80,15 @@ MovingTable::MovingTable(shard::Table source, shard::Table target, const KeyFunc
   }
 }
 
+bool MovingTable::identity_has_one_spelling() const {
+  static const std::set<std::string> exact{"int2",      "int4",        "int8", "uuid",    "date",
+                                           "timestamp", "timestamptz", "text", "varchar", "bytea"};
+  return std::all_of(identity_.begin(), identity_.end(), [](const Column& column) {
+    const bool nondeterministic = column.ordering.ends_with(" t");
+    return column.portable && exact.contains(column.base_type) && !nondeterministic;
+  });
+}
+
 bool MovingTable::key_is_indexed() const {
   return std::any_of(source_.indexes.begin(), source_.indexes.end(), [this](const auto& index) {
     return index.columns.front() == source_.key_column;
@@ -98,8 +107,8 @@ std::string MovingTable::among(const Batch& batch) const {
     const Column& column = identity_[index];
     arrays.push_back(sql::literal(batch.at(index)) + "::text[]");
     aliases.push_back(fmt::format("c{}", index));
-    tests.push_back(
-        fmt::format("{} {} u.c{}::{}", reference(column), column.equals, index, column.type));
+    tests.push_back(fmt::format("{0}::{3} {1} u.c{2}::{3}", reference(column), column.equals, index,
+                                column.base));
   }
   const Column& first = identity_.front();
   if (identity_.size() == 1 && first.portable && !first.base_type.starts_with('_')) {
@@ -128,23 +137,33 @@ std::string MovingTable::delete_among(const Batch& batch) const {
 }
 
 std::string MovingTable::copy_out(const std::string& from_where) const {
-  return fmt::format("COPY (SELECT {} {}) TO STDOUT{}", column_list(stored_), from_where,
+  std::vector<std::string> values;
+  for (const Column& column : stored_) {
+    values.push_back(reference(column));
+    // Printing XML drops its declaration, and a cast does not.
+    if (column.base_type == "xml") values.back() += "::text";
+    if (column.base_type == "_xml") values.back() += "::text[]";
+  }
+  return fmt::format("COPY (SELECT {} {}) TO STDOUT{}", join(values, ", "), from_where,
                      format_option());
 }
 
 std::string MovingTable::copy_in() const {
-  return fmt::format("COPY {} ({}) FROM STDIN{}", source_.name.sql(), column_list(stored_, ""),
-                     format_option());
+  // Functions behind checks and indexes may rely on the path that the role normally has.
+  return fmt::format(
+      "SET LOCAL search_path TO DEFAULT; COPY {} ({}) FROM STDIN{}; SET LOCAL search_path = "
+      "pg_catalog, pg_temp",
+      source_.name.sql(), column_list(stored_, ""), format_option());
 }
 
 std::string MovingTable::row_value() const {
   std::vector<std::string> values;
   for (const Column& column : source_.columns) {
-    // A record names its columns' types by OID. And text keeps no NaN's sign or payload.
-    const bool as_text = !column.portable || (!binary_ && column.base_type.find("float") <= 1);
-    values.push_back(
-        fmt::format("{}::{}", reference(column),
-                    as_text ? "text" : "pg_catalog." + sql::identifier(column.base_type)));
+    // A record names its columns' types by OID. And a copy as text keeps neither a NaN's sign nor
+    // a tsquery's nesting.
+    const bool loose = column.base_type.find("float") <= 1 || column.base_type.ends_with("tsquery");
+    const bool as_text = !column.portable || (!binary_ && loose);
+    values.push_back(reference(column) + "::" + (as_text ? "text" : column.base));
   }
   return "ROW(" + join(values, ", ") + ")";
 }

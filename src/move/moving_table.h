@@ -24,6 +24,8 @@ class MovingTable {
   [[nodiscard]] std::string name() const { return source_.name.display(); }
   [[nodiscard]] const std::vector<shard::Column>& identity() const { return identity_; }
   [[nodiscard]] bool identity_is_unique() const { return unique_; }
+  // Equal identities have equal text, unlike 1.0 and 1.00.
+  [[nodiscard]] bool identity_has_one_spelling() const;
   // The leading identity columns that an index holds and both servers order alike, if any.
   [[nodiscard]] const std::vector<shard::Column>& ordered() const { return ordered_; }
   [[nodiscard]] bool key_is_indexed() const;

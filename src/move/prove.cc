@@ -36,7 +36,9 @@ Digest read_digest(const pg::Result& result) {
 // Runs `write` on the catalog, in a transaction that has checked the claim.
 template <typename Write>
 void under_claim(Job& job, Write write) {
-  pg::Transaction transaction(job.catalog());
+  // A frozen worker must not keep the move's row from its successor.
+  pg::Transaction transaction(job.catalog(),
+                              "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'");
   job.claim().update({job.move().stage}, "claim = claim");
   write(job.catalog());
   transaction.commit();

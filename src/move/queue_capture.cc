@@ -7,6 +7,7 @@
 #include "move/names.h"
 #include "move/settings.h"
 #include "os/fault.h"
+#include "pg/cursor.h"
 #include "shard/fence_triggers.h"
 
 namespace ballast::move {
@@ -55,25 +56,20 @@ class QueueCapture : public Capture {
                const Snapshot& /*snapshot*/) override {
     Changes& changes = pending();
     changes.rows.resize(tables_);
-    const std::string fetch = "FETCH 10000 FROM queued";
-    std::vector<pg::Result> results = reader.execute_all(
-        fmt::format("SELECT pg_sequence_last_value('{0}_full') IS NULL;"
-                    "DECLARE queued CURSOR FOR SELECT part, identity FROM {0}; {1}",
-                    queue_, fetch));
-    if (!results.front()[0].boolean(0)) throw Restart("the queue of changes filled up");
+    if (!reader.execute(fmt::format("SELECT pg_sequence_last_value('{}_full')", queue_))[0].is_null(
+            0))
+      throw Restart("the queue of changes filled up");
+    pg::Cursor queued(reader, "", "SELECT part, identity FROM " + queue_);
     std::int64_t bytes = 0;
-    for (pg::Result rows = std::move(results.back());; rows = reader.execute(fetch)) {
-      for (const pg::Row row : rows) {
-        const auto table = static_cast<std::size_t>(row.integer(0));
-        bytes += std::ssize(row.view(1)) + 8;
-        if (bytes > budget_) {
-          changes.lost.insert(table);
-        } else {
-          const std::vector<std::string> values = row.array(1);
-          changes.rows.at(table).add(std::vector<std::string_view>(values.begin(), values.end()));
-        }
+    while (const auto row = queued.next()) {
+      const auto table = static_cast<std::size_t>(row->integer(0));
+      bytes += std::ssize(row->view(1)) + 8;
+      if (bytes > budget_) {
+        changes.lost.insert(table);
+      } else {
+        const std::vector<std::string> values = row->array(1);
+        changes.rows.at(table).add(std::vector<std::string_view>(values.begin(), values.end()));
       }
-      if (rows.size() < 10000) return;
     }
   }
 
@@ -82,8 +78,7 @@ class QueueCapture : public Capture {
   std::int64_t confirm(pg::Connection& reader) override {
     // Under the round's snapshot, this deletes just the rows that collect() read.
     return reader
-        .execute(
-            fmt::format("CLOSE queued; DELETE FROM {0}; SELECT pg_relation_size('{0}')", queue_))[0]
+        .execute(fmt::format(" DELETE FROM {0}; SELECT pg_relation_size('{0}')", queue_))[0]
         .integer(0);
   }
 

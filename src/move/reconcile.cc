@@ -8,54 +8,37 @@
 #include "move/settings.h"
 #include "os/fault.h"
 #include "os/log.h"
-#include "shard/sessions.h"
+#include "pg/cursor.h"
 
 namespace ballast::move {
 namespace {
-
-constexpr int fetched_rows = 20000;
 
 // One side's row hashes in ascending order, each with its row's identity.
 class HashCursor {
  public:
   HashCursor(pg::Connection& connection, const std::string& begin, const MovingTable& table,
              const std::string& from_where)
-      : connection_(connection) {
-    connection_.send(fmt::format(
-        "{} SET LOCAL cursor_tuple_fraction = 1; SET LOCAL work_mem = '32MB';"
-        "DECLARE hashes CURSOR FOR SELECT {}, {} {} ORDER BY 1; FETCH {} FROM hashes",
-        begin, table.row_hash(), column_list(table.identity()), from_where, fetched_rows));
-  }
+      : cursor_(connection, begin + "SET LOCAL work_mem = '32MB';",
+                fmt::format("SELECT {}, {} {} ORDER BY 1", table.row_hash(),
+                            column_list(table.identity()), from_where)) {}
 
-  void await_first() { take(std::move(connection_.receive().back())); }
-  [[nodiscard]] bool at_end() const { return index_ == rows_.size(); }
+  void advance() {
+    row_ = cursor_.next();
+    if (row_) hash_ = row_->integer(0);
+  }
+  [[nodiscard]] bool at_end() const { return !row_; }
   [[nodiscard]] std::int64_t hash() const { return hash_; }
 
   void add_to(IdentitySet& set, std::size_t columns) const {
     std::vector<std::string_view> values;
-    for (int column = 1; column <= static_cast<int>(columns); ++column)
-      values.push_back(rows_[index_].view(column));
+    for (int column = 1; row_ && column <= static_cast<int>(columns); ++column)
+      values.push_back(row_->view(column));
     set.add(values);
   }
 
-  void advance() {
-    if (++index_ == fetched_rows) {
-      take(connection_.execute(fmt::format("FETCH {} FROM hashes", fetched_rows)));
-    } else if (!at_end()) {
-      hash_ = rows_[index_].integer(0);
-    }
-  }
-
  private:
-  void take(pg::Result rows) {
-    rows_ = std::move(rows);
-    index_ = 0;
-    if (!at_end()) hash_ = rows_[0].integer(0);
-  }
-
-  pg::Connection& connection_;
-  pg::Result rows_;
-  int index_ = 0;
+  pg::Cursor cursor_;
+  std::optional<pg::Row> row_;
   std::int64_t hash_ = 0;
 };
 
@@ -111,8 +94,8 @@ class Reconciler {
     HashCursor source(lane.source(), "SAVEPOINT chunk;", table,
                       chunk.from_where() + " AND " + rounds_.follower().copied[index].sql(table));
     HashCursor target(lane.target(), job_.begin_changes(Side::target), table, chunk.from_where());
-    source.await_first();
-    target.await_first();
+    source.advance();
+    target.advance();
 
     pg::Volume copied;
     IdentitySet differing;
@@ -180,8 +163,6 @@ class Reconciler {
 
 void reconcile(Rounds& rounds) {
   Job& job = rounds.job();
-  // Capture may have forgotten a commit that is not visible yet.
-  shard::wait_for_writers(job.control(Side::source), job.wait_limit());
   const std::int64_t repaired = Reconciler(rounds).run();
   rounds.follower().unsure.clear();
   rounds.follower().rows_repaired += repaired;

@@ -10,6 +10,7 @@ namespace ballast::move {
 namespace {
 
 constexpr int most_restarts = 100;
+constexpr Seconds healthy_attempt(30);  // Longer than any one statement waits for a lock.
 
 // A timeout without a SQLSTATE is one of ballast's own waits, which has had its full time.
 bool may_pass(const Error& error) {
@@ -25,6 +26,7 @@ void keep_trying(Job& job, const std::function<void()>& attempt) {
   Seconds pause{};
   std::string last_message;
   for (int restarts = 0;;) {
+    const auto began = Clock::now();
     try {
       job.begin_attempt();
       attempt();
@@ -35,12 +37,15 @@ void keep_trying(Job& job, const std::function<void()>& attempt) {
         log::debug("move {}: starting over: {}", job.move().id, error.what());
         continue;
       }
-      if (std::exchange(progress, job.progress()) != job.progress()) {
+      if (std::exchange(progress, job.progress()) != job.progress() ||
+          Clock::now() - began > healthy_attempt + job.wait_limit() * 2) {
         give_up = after(job.settings().duration(setting::retry_limit));
         pause = Seconds(0.02);
       }
       // Without a claim it has not begun, and the cause is more likely a mistake than a fault.
-      if (!may_pass(error) || Clock::now() >= give_up || job.claim().number() == 0) {
+      const bool worth_it = may_pass(error) && Clock::now() < give_up && job.claim().number() != 0;
+      // Nobody can write an ownerless slice, so that is never left to wait for a person.
+      if (!worth_it && !(job.ownerless() && error.transient())) {
         if (error.kind() != ErrorKind::superseded) job.claim().record_error(error.what());
         throw;
       }
@@ -50,7 +55,7 @@ void keep_trying(Job& job, const std::function<void()>& attempt) {
       job.set_waiting(fmt::format("trying again: {}", error.what()));
     }
     os::sleep_for(pause);
-    pause = std::min(pause * 2, Seconds(2));
+    pause = std::min(pause * 2, Seconds(job.ownerless() ? 0.25 : 2));
   }
 }
 

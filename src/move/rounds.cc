@@ -12,6 +12,17 @@
 #include "os/random.h"
 
 namespace ballast::move {
+namespace {
+
+// Comes before a snapshot: a table rewritten after it would look empty.
+std::string lock_sql(const std::vector<MovingTable>& tables, const char* waiting) {
+  std::vector<std::string> names;
+  names.reserve(tables.size());
+  for (const MovingTable& table : tables) names.push_back(table.source().name.sql());
+  return fmt::format("LOCK TABLE {} IN ACCESS SHARE MODE {};", join(names, ", "), waiting);
+}
+
+}  // namespace
 
 Rounds::Rounds(Job& job, std::unique_ptr<Capture>& capture)
     : Rounds(job, capture, attach(job, capture)) {}
@@ -23,12 +34,8 @@ Rounds::Rounds(Job& job, std::unique_ptr<Capture>& capture, Attachment attachmen
       tables_(std::move(attachment.tables)),
       constraints_(job.control(Side::source), job.control(Side::target), job.fleet().tables),
       main_(job),
-      lanes_(job) {
-  std::vector<std::string> names;
-  for (const MovingTable& table : tables_) names.push_back(table.source().name.sql());
-  // Before the snapshot: a table rewritten after it would look empty.
-  if (!names.empty())
-    lock_sql_ = fmt::format("LOCK TABLE {} IN ACCESS SHARE MODE;", join(names, ", "));
+      lanes_(job),
+      lock_sql_(lock_sql(tables_, "")) {
   const std::string setup = prepare_layout_sql(job.fleet(), job.move().id);
   main_.ask_both(setup, setup);
   report_volume();
@@ -55,7 +62,10 @@ void Rounds::run_lanes(const Lanes::Step& step, Seconds time) {
   const std::string snapshot = open_snapshot(true);
   main_.target().execute(apply() + "COMMIT");
   applied();
-  lanes_.run(snapshot, time, step);
+  lanes_.run(fmt::format(
+                 "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {}; {}",
+                 sql::literal(snapshot), lock_sql(tables_, "NOWAIT")),
+             time, step);
   close_snapshot();
 }
 
@@ -147,11 +157,9 @@ std::string Rounds::apply() {
   Changes& changes = capture_->pending();
   std::vector<std::size_t> changed;
   for (std::size_t index = 0; index < tables_.size(); ++index) {
-    if (follower_.copied[index].bounds.empty()) {
-      changes.lost.erase(index);  // The target has none of its rows yet.
-    } else if (changes.rows[index].settle() > 0) {
+    // Where nothing is copied yet, no row can be out of date.
+    if (!follower_.copied[index].bounds.empty() && changes.rows[index].settle() > 0)
       changed.push_back(index);
-    }
   }
   if (!changes.lost.empty()) give_up_on(std::set(changes.lost));
 
@@ -171,7 +179,12 @@ std::string Rounds::apply() {
     withheld_(index, changes.rows[index]);
     return true;
   });
-  each_batch([this](std::size_t index, const Batch& batch) { refetch(main_, index, batch); });
+  each_batch([&](std::size_t index, const Batch& batch) {
+    // One row may be in two batches, under identities that are equal but spelt differently.
+    if (changes.rows[index].batch_count() > 1 && !tables_[index].identity_has_one_spelling())
+      main_.target().execute(tables_[index].delete_among(batch));
+    refetch(main_, index, batch);
+  });
   // From the proof on, each change must keep the constraints that the proof found whole.
   if (job_.move().stage >= Stage::verifying && follower_.unsure.empty() && all_copied()) {
     each_batch([this](std::size_t index, const Batch& batch) {
@@ -192,11 +205,14 @@ std::string Rounds::apply() {
 // Records the tables as unsure, so that capture may forget their changes.
 void Rounds::give_up_on(const std::set<std::size_t>& lost) {
   std::vector<std::string> names;
-  for (const std::size_t index : lost) names.push_back(tables_[index].name());
-  follower_.unsure.insert(lost.begin(), lost.end());
+  for (const std::size_t index : lost) {
+    names.push_back(tables_[index].name());
+    if (!follower_.copied[index].bounds.empty()) follower_.unsure.insert(index);
+  }
   follower_.capture = os::random_token();
   main_.target().execute(save_follower_sql(job_.move().id, follower_, job_.fleet().tables) +
                          "COMMIT");
+
   capture_->forget(main_.source(), lost);
   capture_->pending().lost.clear();
   main_.source().execute("COMMIT");

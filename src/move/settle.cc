@@ -64,6 +64,7 @@ void give_back(Job& job) {
   }
   pg::Connection& source = job.control(Side::source);
   source.execute("BEGIN;" + shard::reclaim_sql(job.transfer(Side::source)) + "COMMIT");
+  job.set_ownerless(false);
   os::fault_point("reclaimed");
   shard::disarm(source, job.fleet().key, job.transfer(Side::source));
 }
@@ -97,11 +98,13 @@ void hand_over(Job& job) {
               "BEGIN;" + shard::grant_sql(job.transfer(Side::target), move.version) +
                   forget_follower_sql(move.id) + "COMMIT",
               job.wait_limit());
+  job.set_ownerless(false);
   os::fault_point("granted-durably");
 
   pg::Connection& source = job.control(Side::source);
   if (source.query("SELECT FROM ballast.transfer WHERE move = $1 AND switched", {move.id})
           .empty()) {
+    shard::arm(source, job.fleet().key, job.transfer(Side::source));
     source.execute("BEGIN;" +
                    shard::release_sql(job.transfer(Side::source), move.version, move.seal, "{}") +
                    "COMMIT");

@@ -33,7 +33,9 @@ ChangeLog::Scope scope_of(const Job& job, const std::vector<MovingTable>& tables
   for (const MovingTable& table : tables) {
     known[table.source().oid] = scope.tables.size();
     for (const shard::Leaf& leaf : table.source().leaves) known[leaf.oid] = scope.tables.size();
-    scope.tables.push_back({shard::row_identity(table.source()), table.source().key_column});
+    const std::string& key = table.source().key_column;
+    scope.tables.push_back({shard::row_identity(table.source()), key,
+                            table.source().column(key)->base_type == "bpchar"});
   }
   scope.table_of = [known, address = shard::address(job.shard(Side::source))](std::uint32_t leaf) {
     auto found = known.find(leaf);
@@ -157,6 +159,9 @@ std::unique_ptr<Capture> start_slot(Job& job, const std::vector<MovingTable>& ta
   // A slot must never fill a disk: unless the server caps it, it dies with this worker.
   const bool capped = control.execute("SHOW max_slot_wal_keep_size")[0].view(0) != "-1";
   pg::Connection replication = job.connect(Side::source, true);
+  // Until it streams, only this would end the session of a frozen worker.
+  replication.execute(fmt::format("SET idle_session_timeout = {}",
+                                  whole_milliseconds(job.wait_limit() + Seconds(60))));
   create_slot(replication, slot_name(job), !capped, job.wait_limit());
   os::fault_point("slot-created");
   // A commit from just before the slot's start is not in the stream, and may not be visible yet.

@@ -78,13 +78,16 @@ void rest(Job& job, const std::string& reason) {
 
 }  // namespace
 
-void wait_for_turn(Job& job) {
-  while (!job.claim().try_turn())
+void wait_for_turn(Job& job, const std::function<void()>& meanwhile) {
+  for (int rests = 1; !job.claim().try_turn(); ++rests) {
     rest(job, "another move is copying from its source or to its target");
+    if (rests % 20 == 0) meanwhile();
+  }
   job.set_waiting("");
 }
 
 void start(Job& job) {
+  job.check();
   while (job.claim().orders().paused) rest(job, "paused");
   wait_for_turn(job);
   const Locator locate = catalog::locator(job.catalog(), job.fleet().key);

@@ -48,7 +48,7 @@ Volume pass_through(Connection& source, Connection& target,
   send_batch();
   if (PQputCopyEnd(target.native(), nullptr) != 1) target.fail_lost();
   target.flush();
-  if (const std::int64_t stored = target.receive().back().affected(); stored != total.rows) {
+  if (const std::int64_t stored = target.receive().front().affected(); stored != total.rows) {
     throw Error(ErrorKind::mismatch,
                 fmt::format("{} sent {} rows, but {} stored {}", source.label(), total.rows,
                             target.label(), stored));

@@ -25,9 +25,9 @@ struct Volume {
 std::int64_t read_copy(Connection& source, const std::function<void(std::string_view)>& consume);
 
 // Runs `copy_out` on `source` and `copy_in` on `target`, and passes the data through unparsed.
-// Either may have other statements before its COPY. `passed` hears of each batch, and may sleep to
-// slow the copy. Returns only if both servers confirmed the same number of rows; after a failure
-// both connections are closed. The target must be in a transaction.
+// Either may have other statements before its COPY, and `copy_in` after it. `passed` hears of each
+// batch, and may sleep to slow the copy. Returns only if both servers confirmed the same number of
+// rows; after a failure both connections are closed. The target must be in a transaction.
 Volume pipe_copy(Connection& source, const std::string& copy_out, Connection& target,
                  const std::string& copy_in, const std::function<void(Volume)>& passed = {});
 

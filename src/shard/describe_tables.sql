@@ -31,7 +31,8 @@ SELECT n, a.attname, format_type(a.atttypid, a.atttypmod), t.typname,
          FROM pg_collation l WHERE l.oid = a.attcollation) END,
   format('OPERATOR(%s.=)', coalesce(
     (SELECT min(o.oprnamespace::regnamespace::text) FROM pg_operator o
-     WHERE o.oprname = '=' AND o.oprleft = t.oid AND o.oprright = t.oid), 'pg_catalog'))
+     WHERE o.oprname = '=' AND o.oprleft = t.oid AND o.oprright = t.oid), 'pg_catalog')),
+  format_type(t.oid, -1)
 FROM typed JOIN pg_attribute a USING (attrelid, attnum)
 JOIN pg_type t ON t.oid = typed.base AND t.typtype <> 'd'
 ORDER BY n, a.attname;

@@ -76,7 +76,8 @@ std::string departure_sequence(std::int64_t move) {
 
 void rewrite_fence(pg::Connection& connection, const KeyFunction& function) {
   // The row lock orders rewrites, and each reads the tables after it.
-  connection.execute("SELECT FROM ballast.shard FOR UPDATE");
+  connection.execute(
+      "SET LOCAL idle_in_transaction_session_timeout = '5s'; SELECT FROM ballast.shard FOR UPDATE");
   std::vector<Fenced> fenced;
   for (const pg::Row row :
        connection.execute("SELECT move, outbound, peer, ranges, keys, except_keys"

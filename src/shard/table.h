@@ -23,6 +23,7 @@ struct Column {
   // the order is not built in.
   std::string ordering;
   std::string equals;  // The equality operator, qualified.
+  std::string base;    // The base type as SQL names it.
 
   bool operator==(const Column&) const = default;
 };

@@ -102,11 +102,12 @@ void arm(pg::Connection& connection, const KeyFunction& function, const Transfer
 
 std::string release_sql(const Transfer& transfer, std::int64_t version, const std::string& seal,
                         const std::string& leaves) {
-  // setval() outlives a rollback. That only refuses writes, until arm() runs again.
+  // setval() alone would outlive a rollback; RESTART makes it part of the transaction.
+
   return check_claim_sql(transfer, "false") + switch_sql(transfer, true, version) +
          fmt::format(
-             "UPDATE ballast.transfer SET seal = {}, leaves = {} WHERE move = {};"
-             "SELECT setval('{}', {});",
+             "UPDATE ballast.transfer SET seal = {0}, leaves = {1} WHERE move = {2};"
+             "ALTER SEQUENCE {3} RESTART; SELECT setval('{3}', {4});",
              sql::literal(seal), sql::literal(leaves), transfer.move,
              departure_sequence(transfer.move), version);
 }

@@ -17,6 +17,7 @@ CREATE TABLE ballast.move (
   -- What the operator asked for. A running worker reads these at each heartbeat.
   paused         boolean NOT NULL DEFAULT false,
   deferred       boolean NOT NULL DEFAULT false,
+  held           boolean NOT NULL DEFAULT false,
   max_rate       text    NOT NULL,
 
   -- The claim: only the worker that set this number may act on the move (I4).

@@ -39,6 +39,8 @@ CREATE TABLE ballast.transfer (
   -- The slice's rows are not settled: the move runs, or a snapshot from before its switch does.
   fenced      boolean NOT NULL DEFAULT false,
   seal        text    NOT NULL DEFAULT '',
+  -- Those of its keys that had no pin here before the switch.
+  new_pins    text[]  NOT NULL DEFAULT '{}',
   -- On the source, the leaf tables that existed at the switch.
   leaves      oid[]   NOT NULL DEFAULT '{}'
 );
@@ -53,6 +55,8 @@ CREATE TABLE ballast.follower (
   -- Each side's tables, files and timeline as last seen.
   source_layout text    NOT NULL,
   target_layout text    NOT NULL,
+  -- The columns that name and order each table's rows. Bounds and queues depend on them.
+  identities    text    NOT NULL,
   -- The tables that may differ from the source until they are reconciled.
   unsure        text[]  NOT NULL DEFAULT '{}',
   rows_repaired bigint  NOT NULL DEFAULT 0
@@ -118,9 +122,15 @@ BEGIN
       stamp = s.stamp # $3, version = greatest(s.version, CASE WHEN NOT t.outbound THEN $4 END)
   RETURNING s.name INTO me;
   IF cardinality(t.keys) > 0 THEN
+    UPDATE ballast.transfer x SET new_pins = ARRAY(
+      SELECT k FROM unnest(t.keys) k
+      WHERE NOT EXISTS (SELECT FROM ballast.pin p WHERE p.key = k::{{key}}))
+    WHERE x.move = $1;
     INSERT INTO ballast.pin
     SELECT unnest(t.keys)::{{key}}, CASE WHEN gaining THEN me ELSE t.peer END
     ON CONFLICT (key) DO UPDATE SET owner = excluded.owner;
+    -- A pin that the map never got would outlast a later move of its range.
+    DELETE FROM ballast.pin p WHERE NOT $2 AND p.key = ANY (t.new_pins::{{key}}[]);
   END IF;
   IF gaining AND cardinality(t.except_keys) > 0 THEN
     INSERT INTO ballast.pin SELECT unnest(t.except_keys)::{{key}}, '' ON CONFLICT DO NOTHING;
