@@ -1,0 +1,81 @@
+"""What a team would do without ballast."""
+
+import subprocess
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from bench.ledger import MOVED, MOVED_SQL, Trial
+from harness import Database
+
+
+def poll(database: Database, query: str) -> None:
+    with database.superuser.connect() as connection:
+        while not connection.execute(query).fetchall():
+            time.sleep(0.005)
+
+
+@contextmanager
+def subscription(trial: Trial) -> Iterator[float]:
+    """Logical replication with a row filter. Gives the seconds that its first copy took."""
+    start = time.monotonic()
+    trial.source.sql(f"CREATE PUBLICATION moved FOR TABLE ledger WHERE ({MOVED_SQL})")
+    # The launcher starts a worker at most once in this interval, which is no part of a copy.
+    trial.target.server.configure({"wal_retrieve_retry_interval": "10ms"})
+    trial.target.superuser.sql(f"CREATE SUBSCRIPTION moved CONNECTION '{trial.source.url}' "
+                               "PUBLICATION moved WITH (binary = true)")
+    poll(trial.target, "SELECT FROM pg_subscription_rel WHERE srsubstate IN ('f', 's', 'r')")
+    yield time.monotonic() - start
+    trial.target.superuser.sql("DROP SUBSCRIPTION moved")
+
+
+def checksums_agree(trial: Trial) -> bool:
+    query = ("SELECT md5(string_agg(md5(l::text), '' ORDER BY account_id, id)) "
+             f"FROM ledger l WHERE {MOVED_SQL}")
+    with ThreadPoolExecutor() as pool:
+        return len(set(pool.map(lambda side: side.value(query), (trial.source, trial.target)))) == 1
+
+
+def delete_in_batches(source: Database) -> None:
+    with source.connect() as connection:
+        while connection.execute("DELETE FROM ledger WHERE ctid = ANY (ARRAY("
+                                 f"SELECT ctid FROM ledger WHERE {MOVED_SQL} LIMIT 5000))").rowcount:
+            pass
+        connection.execute("VACUUM ledger")
+
+
+def copy_pipes(trial: Trial, pipes: int) -> None:
+    """Binary COPY from one psql into another, each pair over its own run of pages."""
+    pages = trial.source.value("SELECT pg_relation_size('ledger') / 8192 + 1")
+    psql = trial.source.server.bin / "psql"
+
+    def pipe(index: int) -> None:
+        low, high = pages * index // pipes, pages * (index + 1) // pipes
+        query = (f"COPY (SELECT * FROM ledger WHERE ctid >= '({low},0)' AND ctid < '({high},0)' "
+                 f"AND (account_id < {MOVED}) IS TRUE) TO STDOUT (FORMAT binary)")
+        with subprocess.Popen([psql, "-Xq", trial.source.url, "-c", query],
+                              stdout=subprocess.PIPE) as reader:
+            subprocess.run([psql, "-Xq", trial.target.url, "-c",
+                            "COPY ledger FROM STDIN (FORMAT binary)"],
+                           stdin=reader.stdout, check=True)
+
+    with ThreadPoolExecutor(pipes) as pool:
+        list(pool.map(pipe, range(pipes)))
+
+
+def upsert_script(trial: Trial, rows: int) -> None:
+    """Pages through the source by key, and upserts 5,000 rows a transaction."""
+    last = (-1, -1)
+    with trial.source.connect() as source, trial.target.connect() as target:
+        for _ in range(rows // 5000):
+            batch = source.execute(
+                f"SELECT * FROM ledger WHERE {MOVED_SQL} AND (account_id, id) > (%s, %s) "
+                "ORDER BY account_id, id LIMIT 5000", last).fetchall()
+            with target.transaction():
+                target.cursor().executemany(
+                    "INSERT INTO ledger VALUES (%s, %s, %s, %s, %s, %s) "
+                    "ON CONFLICT (account_id, id) DO UPDATE SET amount = excluded.amount, "
+                    "payload = excluded.payload, row_version = excluded.row_version, "
+                    "updated_at = excluded.updated_at", batch)
+            last = (batch[-1][0], batch[-1][1])
