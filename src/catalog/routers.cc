@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "core/sql_text.h"
+
 namespace ballast::catalog {
 
 const Setting required_routers{"routers", "", Setting::any,
@@ -65,6 +67,40 @@ std::vector<std::string> take_sampled_keys(pg::Connection& catalog, std::int64_t
           " (SELECT key FROM ballast.sampled_key WHERE move = $1 LIMIT $2) RETURNING key",
           {move, most})
       .column(0);
+}
+
+void add_sampled_keys(pg::Connection& catalog, std::int64_t move,
+                      const std::vector<std::string>& keys) {
+  catalog.query(R"(
+    WITH finished AS (DELETE FROM ballast.sampled_key k USING ballast.move m
+                      WHERE m.id = k.move AND m.id <> $1 AND (m.handed_over OR m.stage = 'aborted'))
+    INSERT INTO ballast.sampled_key SELECT $1, unnest($2::text[])
+    WHERE (SELECT count(*) FROM ballast.sampled_key WHERE move = $1) < 10000
+    ON CONFLICT DO NOTHING)",
+                {move, sql::array(keys)});
+}
+
+bool renew_lease(pg::Connection& catalog, const RouterState& router, Seconds lease) {
+  return catalog
+      .query("SELECT ballast.renew_lease($1, $2, $3, $4, $5)",
+             {router.name, router.instance, router.version, router.notice, lease.count()})[0]
+      .boolean(0);
+}
+
+void release_lease(pg::Connection& catalog, const RouterState& router) {
+  catalog.query(
+      "DELETE FROM ballast.router WHERE (name, instance) = ($1, $2)"
+      " OR (lease_until < clock_timestamp() AND seen_at < clock_timestamp() - interval '1 hour')",
+      {router.name, router.instance});
+}
+
+std::int64_t forget_router(pg::Connection& catalog, const std::string& name) {
+  return catalog
+      .query(
+          "DELETE FROM ballast.router WHERE name = $1"
+          " AND lease_until > clock_timestamp() IS NOT TRUE",
+          {name})
+      .affected();
 }
 
 }  // namespace ballast::catalog

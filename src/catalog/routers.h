@@ -34,5 +34,17 @@ struct RouterState {
 // Removes and gives up to `most` keys that routers sampled for the move.
 [[nodiscard]] std::vector<std::string> take_sampled_keys(pg::Connection& catalog, std::int64_t move,
                                                          int most);
+// Offers keys for a move's double reads. The catalog keeps about 10,000 for each running move.
+void add_sampled_keys(pg::Connection& catalog, std::int64_t move,
+                      const std::vector<std::string>& keys);
+
+// Records the version and notice that `router` has adopted. If both are current, it holds off
+// cutovers that it does not know of for `lease`, and the result is true. Call outside a
+// transaction.
+[[nodiscard]] bool renew_lease(pg::Connection& catalog, const RouterState& router, Seconds lease);
+// Call once the router returns no more results. Also drops routers that died an hour ago.
+void release_lease(pg::Connection& catalog, const RouterState& router);
+// Drops the records of this name, apart from running leases, and says how many there were.
+std::int64_t forget_router(pg::Connection& catalog, const std::string& name);
 
 }  // namespace ballast::catalog

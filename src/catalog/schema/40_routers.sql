@@ -23,3 +23,20 @@ LANGUAGE sql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
   ON CONFLICT (name, instance) DO UPDATE SET version = $2, seen_at = clock_timestamp()
 $$;
 GRANT EXECUTE ON FUNCTION ballast.acknowledge TO PUBLIC;
+
+-- Records what a router has adopted, and extends its lease only if that is current. The row lock
+-- orders this against a new notice: either the router learns of it, or the mover sees the lease.
+CREATE FUNCTION ballast.renew_lease(router text, instance text, version bigint, notice bigint,
+                                    seconds float8) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+  current boolean := (SELECT f.version = $3 AND f.notice = $4 FROM ballast.fleet f FOR SHARE);
+BEGIN
+  INSERT INTO ballast.router AS r (name, instance, version, notice, lease_until)
+  VALUES ($1, $2, $3, $4,
+          CASE WHEN current THEN clock_timestamp() + make_interval(secs => $5) ELSE '-infinity' END)
+  ON CONFLICT ON CONSTRAINT router_pkey DO UPDATE
+  SET version = $3, notice = $4, seen_at = clock_timestamp(),
+      lease_until = greatest(r.lease_until, excluded.lease_until);
+  RETURN current;
+END $$;

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+struct pg_conn;
+
+namespace ballast::pg {
+
+// PQconnectdbParams(). The caller checks the status, and frees the result.
+[[nodiscard]] pg_conn* connect_with(const std::map<std::string, std::string>& options);
+
+}  // namespace ballast::pg

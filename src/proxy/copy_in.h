@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "proxy/transaction.h"
+#include "proxy/wire/copy_rows.h"
+
+namespace ballast::proxy {
+
+// A COPY FROM STDIN. Its rows go to their owners in batches, each a COPY of its own behind a
+// guard, so a batch can follow a cutover. Every shard commits only once all have taken their rows.
+class CopyIn {
+ public:
+  CopyIn(Client& client, Transaction& transaction, const Statement& statement,
+         const Command& command, std::optional<ShardId> only_shard);
+
+  void put_invitation() const;
+  // Reads the data, and adds the CommandComplete to the client's replies.
+  Task<> run();
+  // Rolls back what has not been committed, and gives the servers back.
+  Task<> close();
+
+ private:
+  struct Row {
+    std::size_t end = 0;  // In the batch.
+    std::string key;
+  };
+  struct Part {
+    std::string data;
+    std::vector<Key> guarded;  // Its first key, and one of each moving slice.
+  };
+  using Parts = std::map<ShardId, Part>;
+
+  void take_rows();
+  Task<> send_batch();
+  [[nodiscard]] Parts divide(KeyPlacer& placer) const;
+  Task<Server*> server_for(const router::View& view, ShardId shard);
+  Task<std::optional<Error>> guard(const router::View& view, const Parts& parts);
+  Task<> commit();
+
+  Client& client_;
+  Transaction& transaction_;
+  std::string_view text_;
+  const CopyPlan& plan_;
+  std::optional<ShardId> only_shard_;
+  Dialect dialect_;
+  CopyFormat format_;
+  CopyRows reader_;
+  std::string batch_;
+  std::vector<Row> rows_;
+  std::map<ShardId, Loan> loans_;
+  std::int64_t copied_ = 0;
+};
+
+}  // namespace ballast::proxy

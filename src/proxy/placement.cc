@@ -1,0 +1,359 @@
+#include "proxy/placement.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/key_value.h"
+#include "core/text.h"
+#include "proxy/wire/key_text.h"
+
+namespace ballast::proxy {
+namespace {
+
+using Kind = Command::Kind;
+using Reach = Command::Reach;
+
+constexpr const char* give_a_hint =
+    "Compare the shard column with a constant or a parameter, or add a hint such as"
+    " /* sharding_key: 42 */ or /* shard: a */.";
+
+// The values that one run of a statement has.
+struct Values {
+  const Statement& statement;
+  Binding binding;
+
+  [[nodiscard]] std::optional<std::string> literal(const Value& value) const {
+    auto text = statement.sql.value(value.token);
+    if (text && value.negated) text->insert(0, "-");
+    return text;
+  }
+
+  [[nodiscard]] Argument argument(const Value& value) const {
+    return value.parameter <= binding.arguments.size() ? binding.arguments[value.parameter - 1]
+                                                       : Argument();
+  }
+
+  [[nodiscard]] std::string text(const Value& value) const {
+    return value.parameter == 0 ? literal(value).value_or("")
+                                : std::string(argument(value).value.value_or(""));
+  }
+
+  // None for NULL, and nothing if they cannot be read.
+  [[nodiscard]] KeyList keys(const Value& value, KeyType type) const {
+    std::optional<std::string> one;
+    if (value.parameter == 0) {
+      one = literal(value);
+    } else {
+      const auto [bytes, binary] = argument(value);
+      const std::uint32_t oid = statement.declared_type(value.parameter);
+      if (!bytes) return std::vector<std::string>();
+      if (!fits_key(type, element_oid(oid))) return std::nullopt;
+      if (binary && value.array) return binary_keys(type, *bytes);
+      one = binary ? binary_key(type, oid, *bytes) : std::string(*bytes);
+    }
+    if (!one) return std::nullopt;
+    return value.array ? text_keys(*one) : std::vector{std::move(*one)};
+  }
+};
+
+Error needs_hint(const Command& command, const Analysis& analysis, const std::string& why) {
+  if (!analysis.syntax_error.empty()) {
+    return sql_error(
+        analysis.sqlstate.c_str(), "cannot parse the statement: " + analysis.syntax_error,
+        "The proxy reads the grammar of PostgreSQL 15.",
+        "If it is right as it is, add a hint such as /* sharding_key: 42 */ or /* shard: a */.");
+  }
+  if (!command.unknown_table.empty()) {
+    return sql_error("42P01", fmt::format("relation \"{}\" does not exist", command.unknown_table),
+                     "", "If it exists on one shard only, add a hint such as /* shard: a */.");
+  }
+  const bool two_reasons = !command.why_no_scatter.empty() && command.why_no_scatter != why &&
+                           command.reach != Reach::one_shard && !command.writes;
+  return refusal("cannot route the statement",
+                 two_reasons ? why + " " + command.why_no_scatter : why,
+                 command.reach == Reach::named_shard
+                     ? "Run it on each shard in turn, with a hint such as /* shard: a */."
+                     : give_a_hint);
+}
+
+class Placer {
+ public:
+  Placer(const Situation& situation, KeyPlacer& keys) : situation_(situation), keys_(keys) {
+    placement_.hints = situation.hints;
+  }
+
+  void add(const Request& request, std::size_t index) {
+    const Step& step = request.steps[index];
+    const Sql& sql = step.statement->sql;
+    const Dialect& dialect = keys_.dialect;
+    if (!(dialect.standard_strings && dialect.single_byte_ascii) &&
+        sql.text().find('\\') != std::string::npos) {
+      throw refusal(
+          "cannot route a statement with a backslash in this session",
+          "Its client_encoding or standard_conforming_strings makes backslashes ambiguous.",
+          "Use UTF8, and leave standard_conforming_strings on.");
+    }
+    if (step.analysis->assumes_public && situation_.own_search_path) {
+      throw refusal(
+          "cannot route the statement",
+          "Several schemas have a table that it names, and the session has set search_path.",
+          "Give the table's schema.");
+    }
+    const Values values{*step.statement, step.type == 'B'
+                                             ? Binding::read(request.bind_parts(step).second)
+                                             : Binding()};
+    for (const Command& command : step.analysis->commands) {
+      Call call{index, &command, placement_.keys.size()};
+      follow_session(command, values);
+      if (command.kind == Kind::query || command.kind == Kind::utility ||
+          command.kind == Kind::copy_in) {
+        place_call(call, *step.analysis, values);
+      }
+      call.end_key = placement_.keys.size();
+      placement_.calls.push_back(call);
+    }
+  }
+
+  Placement finish() {
+    if (preferred_ && placement_.keys.empty() && named_.empty()) obey(*preferred_);
+    if (!keys_.to_ask.empty()) return std::move(placement_);
+    for (const Key& key : placement_.keys) include(key.route.shard);
+    for (const ShardId shard : named_) include(shard);
+    if (situation_.pinned) include(*situation_.pinned);
+    if (placement_.kind == Placement::Kind::scatter) {
+      finish_scatter();
+    } else if (spans_) {
+      fail_spanning();
+    } else if (unplaced_ && !placement_.shard) {
+      throw Error(*unplaced_);
+    } else if (placement_.shard && placement_.kind != Placement::Kind::copy) {
+      placement_.kind = Placement::Kind::shard;
+    }
+    return std::move(placement_);
+  }
+
+ private:
+  void follow_session(const Command& command, const Values& values) {
+    Hints& hints = placement_.hints;
+    const std::vector<Hint>& comments = values.statement.sql.hints();
+    if (command.kind == Kind::hint) {
+      std::optional<Hint> hint;
+      if (command.hint)
+        hint = {command.name == "key" ? Hint::Kind::key : Hint::Kind::shard,
+                values.text(*command.hint)};
+      if (hint) check(*hint);
+      hints.local.reset();
+      (command.local ? hints.local : hints.session) = hint;
+    } else if (command.kind == Kind::commit || command.kind == Kind::rollback) {
+      hints.end_transaction(command.kind == Kind::commit);
+    } else if (command.kind == Kind::begin && !comments.empty()) {
+      hints.local = comments.front();
+    } else if (command.kind == Kind::discard_all || command.resets_hint) {
+      hints.session = hints.local = std::nullopt;
+    } else if (command.changes_settings) {
+      placement_.settings.push_back(command.name);
+      for (const Value& name : command.settings)
+        placement_.settings.push_back(to_lower(values.text(name)));
+    }
+  }
+
+  void check(const Hint& hint) {
+    const std::size_t keys = placement_.keys.size();
+    const std::size_t named = named_.size();
+    obey(hint);
+    placement_.keys.resize(keys);
+    named_.resize(named);
+  }
+
+  void obey(const Hint& hint) {
+    if (hint.kind == Hint::Kind::shard) {
+      named_.push_back(keys_.view.id_of(hint.value));
+    } else if (auto key = keys_.place(hint.value)) {
+      placement_.keys.push_back(std::move(*key));
+    } else {
+      throw keys_.unreadable(hint.value);
+    }
+  }
+
+  // Adds the command's own keys, or says why it cannot.
+  std::optional<std::string> add_keys(const Command& command, const Values& values) {
+    for (const Value& value : command.keys) {
+      const KeyList texts = values.keys(value, keys_.schema.key_type);
+      if (!texts) return "A key in it has a type or a form that the proxy does not read.";
+      if (texts->empty() && !value.array && command.fenced)
+        return "A row in it has NULL for its key.";
+      for (const std::string& text : *texts) {
+        auto key = keys_.place(text);
+        if (!key)
+          return fmt::format("The key \"{:.100}\" is not one that the proxy can place.", text);
+        placement_.keys.push_back(std::move(*key));
+      }
+    }
+    return std::nullopt;
+  }
+
+  void place_call(Call& call, const Analysis& analysis, const Values& values) {
+    const Command& command = *call.command;
+    if (command.reach == Reach::nowhere)
+      throw refusal("cannot run the statement through the proxy", command.why, "");
+    if (command.kind == Kind::copy_in) placement_.kind = Placement::Kind::copy;
+    const auto unreadable =
+        command.reach == Reach::keyed ? add_keys(command, values) : std::nullopt;
+    const Reach reach = unreadable ? Reach::unbounded : command.reach;
+    if (unreadable) placement_.keys.resize(call.first_key);
+    if (obey_hints(values.statement.sql.hints(), reach)) {
+      call.owned_only = reach > Reach::keyed && !command.owned_only.empty();
+    } else if (command.scatter &&
+               (reach == Reach::unbounded || on_several_shards(call.first_key))) {
+      call.gathers = true;
+      everywhere_ = reach == Reach::unbounded;
+      placement_.kind = Placement::Kind::scatter;
+    } else if (reach == Reach::one_shard) {
+      unplaced_ = needs_hint(command, analysis, command.why);
+    } else if (reach > Reach::one_shard) {
+      throw needs_hint(command, analysis, unreadable.value_or(command.why));
+    }
+  }
+
+  // A comment always counts. A setting counts where the statement does not say enough itself.
+  bool obey_hints(const std::vector<Hint>& comments, Reach reach) {
+    const auto suffices = [reach](const Hint& hint) {
+      return reach != Reach::named_shard || hint.kind == Hint::Kind::shard;
+    };
+    for (const Hint& hint : comments) obey(hint);
+    if (!comments.empty()) return std::ranges::any_of(comments, suffices);
+    const std::optional<Hint>& hint =
+        placement_.hints.local ? placement_.hints.local : placement_.hints.session;
+    if (!hint || reach == Reach::keyed || (reach <= Reach::one_shard && situation_.pinned))
+      return false;
+    if (reach == Reach::anywhere) {
+      preferred_ = hint;
+    } else {
+      obey(*hint);
+    }
+    return suffices(*hint);
+  }
+
+  [[nodiscard]] bool on_several_shards(std::size_t first_key) const {
+    const std::vector<Key>& keys = placement_.keys;
+    return std::any_of(keys.begin() + static_cast<std::ptrdiff_t>(first_key), keys.end(),
+                       [&](const Key& key) { return key.route.shard != keys.back().route.shard; });
+  }
+
+  void include(ShardId shard) {
+    spans_ = spans_ || (placement_.shard && placement_.shard != shard);
+    placement_.shard = shard;
+  }
+
+  void finish_scatter() {
+    if (situation_.pinned && !everywhere_) fail_spanning();
+    if (situation_.pinned) {
+      throw refusal(
+          "cannot read from every shard in this transaction",
+          fmt::format("The transaction is on shard \"{}\", and the statement names no key.",
+                      keys_.view.names[*situation_.pinned]),
+          "Run the statement before the first that names a key, or on its own.");
+    }
+    std::set<ShardId> shards;
+    for (const Key& key : placement_.keys) shards.insert(key.route.shard);
+    if (everywhere_) shards.insert(keys_.view.members.begin(), keys_.view.members.end());
+    placement_.shards.assign(shards.begin(), shards.end());
+  }
+
+  [[noreturn]] void fail_spanning() {
+    std::vector<Key> keys = situation_.earlier_keys;
+    keys.insert(keys.end(), placement_.keys.begin(), placement_.keys.end());
+    if (situation_.pinned) named_.push_back(*situation_.pinned);
+    throw spans_shards(keys_.view, keys, named_);
+  }
+
+  const Situation& situation_;
+  KeyPlacer& keys_;
+  Placement placement_;
+  std::vector<ShardId> named_;
+  std::optional<Hint> preferred_;  // Unless something else decides.
+  std::optional<Error> unplaced_;  // Likewise.
+  bool everywhere_ = false;
+  bool spans_ = false;
+};
+
+}  // namespace
+
+void Hints::end_transaction(bool commit) {
+  local.reset();
+  if (commit) {
+    committed = session;
+  } else {
+    session = committed;
+  }
+}
+
+std::optional<Key> KeyPlacer::place(std::string_view text) {
+  const KeyFunction& function = view.fleet.key;
+  const auto ascii = [](char byte) { return byte > 0; };
+  if (function.type == KeyType::text) {
+    if ((schema.padded_keys && text.ends_with(' ')) ||
+        (!dialect.utf8 && !std::ranges::all_of(text, ascii))) {
+      return std::nullopt;
+    }
+  } else if (is_time(function.type) && !dialect.utc &&
+             parse_time(function.type, text).value_or(Time()).needs_zone) {
+    return std::nullopt;
+  }
+  Key key;
+  try {
+    key.text = canonical_key(function.type, text);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  if (function.sql.empty()) {
+    const auto position = position_of(function, key.text);
+    if (!position) return std::nullopt;
+    key.position = *position;
+  } else if (const auto known = asked.find(key.text); known != asked.end()) {
+    key.position = known->second;
+  } else {
+    to_ask.push_back(key.text);
+    return key;
+  }
+  key.route = view.routes.find(key.text, key.position);
+  return key;
+}
+
+Error KeyPlacer::unreadable(std::string_view text) const {
+  return sql_error(
+      "22P02", fmt::format("cannot place key \"{:.100}\"", text),
+      fmt::format("The fleet's key has type {}.", sql_type(view.fleet.key.type)),
+      "Write it as PostgreSQL prints it, in UTF-8, and a time in ISO form with its zone.");
+}
+
+Placement place(const Request& request, const Situation& situation, KeyPlacer& placer) {
+  Placer walk(situation, placer);
+  for (std::size_t index = 0; index < request.steps.size(); ++index) {
+    const char type = request.steps[index].type;
+    if (type == 'Q' || type == 'B') walk.add(request, index);
+  }
+  return walk.finish();
+}
+
+Error spans_shards(const router::View& view, const std::vector<Key>& keys,
+                   const std::vector<ShardId>& named) {
+  std::map<ShardId, std::set<std::string>> by_shard;
+  for (const ShardId shard : named) by_shard[shard];
+  for (const Key& key : keys) by_shard[key.route.shard].insert(key.text.substr(0, 100));
+  std::vector<std::string> parts;
+  for (const auto& [shard, texts] : by_shard) {
+    parts.push_back(texts.empty() ? fmt::format("shard \"{}\"", view.names[shard])
+                                  : fmt::format("key {} on shard \"{}\"",
+                                                join_some({texts.begin(), texts.end()}, 3),
+                                                view.names[shard]));
+  }
+  return refusal("cannot span shards: " + join_some(parts, 4),
+                 "A transaction, a write and a batch of statements each run on one shard. Nothing "
+                 "of this request has run.",
+                 "Send a separate transaction for each shard.");
+}
+
+}  // namespace ballast::proxy

@@ -1,0 +1,103 @@
+#include "proxy/schema_source.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "os/interrupt.h"
+#include "os/log.h"
+
+namespace ballast::proxy {
+namespace {
+
+// Any change to a user's object writes a new version of one of these rows.
+constexpr const char* digest_sql = R"(
+  SELECT concat_ws(' ', count(*), sum(xmin::text::int8)) FROM (
+    SELECT xmin FROM pg_class WHERE oid >= 16384 UNION ALL
+    SELECT xmin FROM pg_attribute WHERE attrelid >= 16384 AND attnum > 0 UNION ALL
+    SELECT xmin FROM pg_proc WHERE oid >= 16384 UNION ALL
+    SELECT xmin FROM pg_namespace) changed)";
+
+constexpr const char* relations_sql = R"(
+  SELECT n.nspname, c.relname, c.relkind IN ('v', 'm', 'f'),
+    rn.nspname, root.relname,
+    array_agg(a.attname ORDER BY a.attnum),
+    coalesce(array_agg(a.attname ORDER BY a.attnum) FILTER (WHERE a.attgenerated = ''), '{}'),
+    coalesce(array_agg(a.attname) FILTER (WHERE a.attnotnull), '{}'),
+    coalesce(array_agg(a.attname) FILTER (WHERE 'bpchar'::regtype IN (t.oid, t.typbasetype)), '{}')
+  FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+  JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+  JOIN pg_type t ON t.oid = a.atttypid
+  JOIN pg_class root ON root.oid = CASE WHEN c.relispartition THEN pg_partition_root(c.oid) ELSE c.oid END
+  JOIN pg_namespace rn ON rn.oid = root.relnamespace
+  WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND c.relpersistence <> 't'
+  GROUP BY 1, 2, 3, 4, 5 ORDER BY 1, 2)";
+
+// Functions written in C are taken to be what they usually are: an extension's pure helpers.
+constexpr const char* functions_sql = R"(
+  SELECT proname, bool_or(prokind IN ('a', 'w')),
+    bool_or(p.oid >= 16384 AND provolatile <> 'i' AND l.lanname NOT IN ('c', 'internal')),
+    bool_and(provolatile = 'i')
+  FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang GROUP BY 1)";
+
+Relation::Kind kind_of(const Fleet& fleet, const TableName& name, bool view) {
+  if (std::ranges::count(fleet.reference, name) > 0) return Relation::Kind::reference;
+  return view ? Relation::Kind::view : Relation::Kind::local;
+}
+
+Schema read_schema(pg::Connection& connection, const Fleet& fleet) {
+  Schema schema{fleet.key.type};
+  for (const pg::Row row : connection.execute(relations_sql)) {
+    const TableName root{row.text(3), row.text(4)};
+    Relation relation{row.text(0), kind_of(fleet, root, row.boolean(2))};
+    relation.columns = row.array(5);
+    relation.copied_columns = row.array(6);
+    const auto listed = std::ranges::find(fleet.tables, root, &ShardedTable::name);
+    if (listed != fleet.tables.end()) {
+      relation.kind = Relation::Kind::sharded;
+      relation.key_column = listed->key_column;
+      relation.key_not_null = std::ranges::count(row.array(7), listed->key_column) > 0;
+      schema.padded_keys |= std::ranges::count(row.array(8), listed->key_column) > 0;
+    }
+    if (relation.schema == "ballast" && relation.kind == Relation::Kind::local) continue;
+    schema.relations.emplace(row.text(1), std::move(relation));
+  }
+  for (const pg::Row row : connection.execute(functions_sql)) {
+    schema.functions[row.text(0)] = {row.boolean(1), row.boolean(2), row.boolean(3)};
+  }
+  return schema;
+}
+
+}  // namespace
+
+SchemaSource::SchemaSource(router::Router& router) : router_(router) { load(); }
+
+void SchemaSource::refresh() {
+  const os::Uninterruptible draining;
+  try {
+    load();
+  } catch (const Error& error) {
+    log::debug("could not read the schema: {}", error.what());
+  }
+}
+
+void SchemaSource::load() {
+  const std::scoped_lock loading(loading_);
+  const std::shared_ptr<const router::View> view = router_.view();
+  router::ask_any_shard(view->fleet, connection_, [&](pg::Connection& connection) {
+    const std::string digest = connection.execute(digest_sql)[0].text(0) + view->digest;
+    if (digest == digest_) return;
+    auto loaded = std::make_shared<const Schema>(read_schema(connection, view->fleet));
+    digest_ = digest;
+    const std::scoped_lock lock(mutex_);
+    if (schema_ && *schema_ == *loaded) return;
+    schema_ = std::move(loaded);
+    latest_ = schema_.get();
+  });
+}
+
+std::shared_ptr<const Schema> SchemaSource::schema() const {
+  const std::scoped_lock lock(mutex_);
+  return schema_;
+}
+
+}  // namespace ballast::proxy
