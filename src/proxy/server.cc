@@ -4,12 +4,11 @@
 #include <libpq-fe.h>
 
 #include <array>
-#include <cstdlib>
 
 #include "core/text.h"
 #include "pg/keywords.h"
-#include "pg/url.h"
 #include "proxy/wire/message.h"
+#include "router/login.h"
 
 namespace ballast::proxy {
 namespace {
@@ -33,24 +32,12 @@ constexpr std::array reported_parameters{"application_name",
 }  // namespace
 
 Handshake connect_to(const ServerAddress& address) {
-  std::map<std::string, std::string> options = pg::parse_url(address.url);
-  const bool same_user = options["user"] == address.user;
-  // The database must not default to the name of the client's role.
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing changes the environment.
-  if (!options.contains("service") && !std::getenv("PGDATABASE") && !std::getenv("PGSERVICE")) {
-    options.emplace("dbname", options["user"]);
-  }
-  if (!same_user || !address.password.empty()) options["password"] = address.password;
-  options["user"] = address.user;
-  options["gssencmode"] = "disable";
-  options["application_name"] = "ballast proxy";
+  router::Keywords own{
+      {"user", address.user}, {"gssencmode", "disable"}, {"application_name", "ballast proxy"}};
+  if (!address.password.empty()) own["password"] = address.password;
+  router::Keywords options = router::login_keywords(address.url, std::move(own));
   options["options"] += fmt::format(" -c idle_in_transaction_session_timeout={}",
                                     whole_milliseconds(address.silence_limit));
-  options.insert({{"connect_timeout", "10"},
-                  {"target_session_attrs", "primary"},
-                  {"keepalives_idle", "30"},
-                  {"keepalives_interval", "10"},
-                  {"keepalives_count", "3"}});
   const Handshake connection(pg::connect_with(options), PQfinish);
   if (PQstatus(connection.get()) != CONNECTION_OK) {
     const bool credentials = PQconnectionNeedsPassword(connection.get()) != 0 ||

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <fstream>
-#include <sstream>
+#include <utility>
 
+#include "os/file.h"
 #include "os/log.h"
 #include "proxy/session.h"
 
@@ -15,13 +15,7 @@ constexpr Seconds tick_gap(0.5);
 constexpr std::uint64_t ticks_per_cleaning = 60;
 
 std::string read_auth_file(const std::string& path) {
-  if (path.empty()) return {};
-  const std::ifstream file(path, std::ios::binary);
-  if (!file) {
-    throw Error(ErrorKind::invalid, fmt::format("could not read the auth file \"{}\"", path), "",
-                R"(It holds a line "name" "password" for each user.)");
-  }
-  return (std::ostringstream() << file.rdbuf()).str();
+  return path.empty() ? "" : os::read_file(path);
 }
 
 std::optional<TlsIdentity> identity_for(const Options& options) {

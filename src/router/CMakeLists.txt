@@ -1,5 +1,19 @@
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
+pkg_check_modules(stores REQUIRED IMPORTED_TARGET hiredis cpp-httplib)
 
 ballast_layer(router USES ballast_catalog ballast_shard ballast_load)
-target_link_libraries(ballast_router PRIVATE PkgConfig::hiredis OpenSSL::Crypto)
+target_link_libraries(ballast_router PRIVATE PkgConfig::stores OpenSSL::Crypto)
+
+# libballast.so, which shows nothing but the C interface.
+add_library(libballast SHARED c_interface.cc)
+target_link_libraries(libballast PRIVATE ballast_router)
+target_link_options(libballast PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
+set_target_properties(libballast PROPERTIES OUTPUT_NAME ballast PUBLIC_HEADER ballast.h SOVERSION 0
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS libballast OPTIONAL)
+
+find_package(benchmark QUIET)
+if(benchmark_FOUND)
+  add_executable(lookup_bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/lookup.cc)
+  target_link_libraries(lookup_bench PRIVATE ballast_router benchmark::benchmark_main)
+endif()
