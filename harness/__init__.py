@@ -1,5 +1,6 @@
 """Real PostgreSQL fleets for tests, benchmarks and the soak. See docs/testing.md."""
 
+from harness import steps
 from harness.database import Database
 from harness.fleet import BALLAST, Fleet
 from harness.lab import STANDARD_TABLE, Lab
@@ -14,5 +15,5 @@ from harness.writers import Writers
 __all__ = [
     "BALLAST", "STANDARD_TABLE", "Database", "Fleet", "Lab", "MissingPostgres", "Process", "Result",
     "Server", "Writers", "accepts_writes", "cut_connections", "drop_slots", "free_port",
-    "leftovers", "owned_rows", "postgres_bin", "rows", "stray_rows", "wait_until",
+    "leftovers", "owned_rows", "postgres_bin", "rows", "steps", "stray_rows", "wait_until",
 ]

@@ -1,0 +1,14 @@
+"""The mover's steps, at which BALLAST_FAULT can kill or freeze it."""
+
+START = ["claimed", "copying", "armed", "published", "slot-created", "attached"]
+COPY = ["snapshot", "round-applied", "round-committed", "chunk-copied", "chunk-committed"]
+PROOF = ["verifying", "chunk-compared", "proved", "ready"]
+CUTOVER = ["switching", "locked", "sealed", "released"]
+PUBLISHED = ["map-published", "granted", "granted-durably", "capture-dropped", "handed-over"]
+FORWARD = START + COPY + PROOF + CUTOVER + PUBLISHED
+
+RECONCILE = ["reconcile-chunk", "reconcile-deleted", "reconciled"]
+ABORT = ["claimed", "reclaimed", "capture-dropped", "chunk-deleted", "aborted"]
+CLEAN = ["claimed", "cleaning", "chunk-deleted", "deleted", "done"]
+
+ALL = sorted({*FORWARD, *RECONCILE, *ABORT, *CLEAN, "queue-trigger"})

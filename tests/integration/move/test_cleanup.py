@@ -1,0 +1,92 @@
+"""The gates that hold the old rows, and what cleanup reports."""
+
+import pytest
+
+from harness import Writers, owned_rows, rows
+from tests.integration.move.support import CLEANUP, FAST, IN_RANGE, MOVE, assert_tidy, recorded
+
+
+def held_by(fleet, *command):
+    """Runs a cleanup that must delete nothing, and gives what it said."""
+    before = rows(fleet["a"], "t", IN_RANGE)
+    result = fleet.run(*command, check=False)
+    assert before and rows(fleet["a"], "t", IN_RANGE) == before
+    return result.stdout + result.stderr
+
+
+def test_a_move_that_has_not_switched_is_not_cleaned(fleet):
+    fleet.run(*MOVE, "--hold")
+    held_by(fleet, *CLEANUP)
+    assert recorded(fleet, "stage") == "ready"
+
+
+def test_the_grace_period_holds_by_default(fleet):
+    fleet.run(*MOVE)
+    assert "grace" in held_by(fleet, "cleanup")
+    fleet.set(grace="0")
+    fleet.run("cleanup")
+    assert_tidy(fleet)
+    fleet.run("cleanup")
+
+
+@pytest.mark.parametrize("tampering", [
+    "DELETE FROM ballast.proof", "DELETE FROM ballast.proof_chunk",
+    "UPDATE ballast.proof_chunk SET target_digest = target_digest + 1",
+    "UPDATE ballast.proof SET failure = 'a double read differed'"])
+def test_i5_the_recorded_proof_is_a_gate(fleet, tampering):
+    fleet.run(*MOVE)
+    fleet.catalog.sql(tampering)
+    assert "proof" in held_by(fleet, *CLEANUP)
+
+
+def test_a_router_on_the_old_map_is_a_gate(fleet):
+    fleet.catalog.sql("SELECT ballast.acknowledge('api', 1)")
+    fleet.run(*MOVE)
+    assert "api" in held_by(fleet, *CLEANUP)
+    fleet.catalog.sql("SELECT ballast.acknowledge('api', 2)")
+    fleet.run(*CLEANUP)
+    assert_tidy(fleet)
+
+
+@pytest.mark.parametrize("scope", ["TABLE t", "ALL TABLES", "TABLES IN SCHEMA public"])
+def test_another_publication_is_a_gate_until_acknowledged(fleet, scope):
+    fleet["a"].superuser.sql(f"CREATE PUBLICATION warehouse FOR {scope}")
+    fleet.run(*MOVE)
+    assert "warehouse" in held_by(fleet, *CLEANUP)
+    fleet.run(*CLEANUP, "--acknowledge-publications")
+    assert_tidy(fleet)
+    assert fleet["a"].sql("SELECT pubname FROM pg_publication") == [("warehouse",)]
+
+
+def test_an_unreachable_target_is_a_gate(lab):
+    fleet = lab.standard_fleet(b=lab.database(lab.server()))
+    fleet.set(retry_limit="200ms")
+    fleet.run(*MOVE)
+    fleet["b"].server.stop()
+    assert '"b"' in held_by(fleet, *CLEANUP)
+
+
+def test_cleanup_under_load_reports_bytes_and_latency(lab):
+    fleet = lab.standard_fleet(rows_per_key=50)
+    fleet.run(*MOVE)
+    with Writers(fleet, [*range(95, 105)], rate=200):
+        report, = fleet.json("cleanup", "--grace", "0")["cleaned"]
+    assert report["rows_deleted"] == 5000
+    assert report["bytes_before"] > 0 and report["bytes_after"] > 0
+    assert report["bytes_reusable"] + report["bytes_returned"] > 0
+    assert report["p99_ms_before"] > 0 and report["p99_ms_after"] > 0
+    assert fleet["a"].value("SELECT vacuum_count FROM pg_stat_user_tables WHERE relname = 't'") > 0
+    assert_tidy(fleet)
+
+
+def test_cleanup_leaves_another_move_s_rows_alone(fleet):
+    expected = owned_rows(fleet)
+    fleet.run(*MOVE)
+    fleet.run("move", "250..260", "--to", "a", "--hold", *FAST)
+    fleet.run("move", "50..60", "--to", "b", "--hold", *FAST)
+    fleet.run(*CLEANUP)
+    fleet.run("cutover")
+    assert owned_rows(fleet) == expected
+    fleet.run(*CLEANUP)
+    assert owned_rows(fleet) == expected
+    assert_tidy(fleet)

@@ -1,0 +1,63 @@
+"""Whole plans, carried out by several workers while the application writes."""
+
+import pytest
+
+from harness import Writers, rows
+from tests.integration.move.support import CLEANUP, FAST, MOVE, assert_tidy, kill_at, under_load
+
+
+@pytest.fixture
+def planned(lab):
+    """Two full shards, two empty ones, and a saved plan that evens them out."""
+    fleet = lab.standard_fleet(rows_per_key=10, names=("a", "b", "c", "d"))
+    assert len(fleet.json("plan", "--out", "plan.json")["moves"]) >= 3
+    return fleet
+
+
+def assert_even(fleet):
+    fleet.run(*CLEANUP)
+    assert_tidy(fleet)
+    counts = [rows(shard).total() for shard in fleet.shards.values()]
+    assert max(counts) < 1.15 * sum(counts) / len(counts)
+
+
+def test_several_workers_share_one_plan(planned):
+    with Writers(planned):
+        for worker in [planned.spawn("apply", "plan.json", *FAST) for _ in range(3)]:
+            result = worker.wait(check=False)
+            assert result.returncode == 0 or "in the hands of" in result.stderr
+    moves = planned.json("status")["moves"]
+    assert {move["stage"] for move in moves} == {"switched"}
+    assert planned.json("status")["version"] == 1 + len(moves)
+    assert_even(planned)
+
+
+def test_a_plan_goes_on_after_each_of_its_workers_is_killed(planned):
+    with Writers(planned):
+        for step in "chunk-committed", "released", "map-published":
+            kill_at(planned, step, ("apply", "plan.json", *FAST))
+        planned.run("apply", "plan.json", *FAST)
+    assert_even(planned)
+
+
+def test_a_shard_copies_out_once_and_in_once_at_a_time(planned):
+    planned.catalog.sql("""
+        CREATE TABLE overlaps_seen (move bigint);
+        CREATE FUNCTION note_overlap() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+          INSERT INTO public.overlaps_seen SELECT NEW.id FROM ballast.move m WHERE m.id <> NEW.id
+            AND m.stage IN ('copying', 'verifying')
+            AND (m.source = NEW.source OR m.target = NEW.target);
+          RETURN NULL; END $$;
+        CREATE TRIGGER note AFTER UPDATE OF stage ON ballast.move
+          FOR EACH ROW WHEN (NEW.stage = 'copying') EXECUTE FUNCTION note_overlap()""")
+    planned.run("apply", "plan.json", "--hold", *FAST)
+    assert {move["stage"] for move in planned.json("status")["moves"]} == {"ready"}
+    assert not rows(planned.catalog, "overlaps_seen")
+    planned.run("cutover")
+    assert_even(planned)
+
+
+def test_two_shards_swap_ranges_at_the_same_time(fleet):
+    with under_load(fleet):
+        for worker in [fleet.spawn(*MOVE), fleet.spawn("move", "200..210", "--to", "a", *FAST)]:
+            worker.wait()
