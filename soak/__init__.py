@@ -1,0 +1,1 @@
+"""Seeded faults against moves, under writers that keep a ledger. See docs/testing.md."""

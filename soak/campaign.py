@@ -1,0 +1,128 @@
+"""Runs command after command through faults, and checks the fleet after each."""
+
+import itertools
+import random
+import re
+import signal
+import sys
+from collections import Counter
+from collections.abc import Sequence
+
+from harness import Lab, Process, accepts_writes, leftovers, steps, stray_rows, wait_until
+from soak.faults import WEIGHTS, Scene
+from soak.stage import KEYS, SHARDS, Stage
+
+FAST = ("--max-rate", "unlimited")
+STOPS_PER_WORKER = 10
+MOST_FAULTS_PER_COMMAND = 40
+
+
+def require(holds: object, complaint: str) -> None:
+    if not holds:
+        raise AssertionError(complaint)
+
+
+class Campaign:
+    def __init__(self, lab: Lab, seed: int, version: int) -> None:
+        self.stage = Stage(lab, seed, version)
+        self._fleet = self.stage.fleet
+        self._random = random.Random(seed)
+        self._faults: Counter[str] = Counter()
+        self._steps: Counter[str] = Counter()
+        self._gave_up: list[str] = []  # A worker should outlast each of these faults by itself.
+
+    def run(self, faults: int) -> dict[str, object]:
+        with self.stage.writers as writers:
+            while self._faults.total() < faults:
+                self._episode(faults)
+            self._clean_up()
+        moves = self._fleet.catalog.sql("SELECT stage, count(*) FROM ballast.move GROUP BY 1")
+        return {
+            "faults": self._faults.total(),
+            "by_kind": dict(self._faults.most_common()),
+            "by_step": dict(self._steps.most_common()),
+            "moves": dict((stage, count) for stage, count in moves),
+            "writes_acknowledged": writers.acknowledged.total(),
+            "writes_unanswered": sum(len(writer.in_doubt) for writer in writers.writers),
+            "workers_that_gave_up": self._gave_up,
+        }
+
+    def _episode(self, faults: int) -> None:
+        command = self._choose_command()
+        goal = min(faults, self._faults.total() + self._random.randint(5, MOST_FAULTS_PER_COMMAND))
+        while self._faults.total() < goal and not self._harass(command, goal):
+            pass
+        self._settle()
+        if command[0] == "cleanup":
+            self._clean_up()
+        with self.stage.writers.paused():
+            self.stage.writers.verify()
+        for process in self._fleet.processes:
+            code = process.wait(check=False).returncode
+            require(code in (0, 1, -signal.SIGKILL, -signal.SIGINT), f"ballast died with {code}")
+            process.remove()
+        self._fleet.processes.clear()
+        print(f"{self._faults.total()} faults, ledger intact after: "
+              f"{' '.join(map(str, command))}", file=sys.stderr)
+
+    def _choose_command(self) -> Sequence[object]:
+        latest = self._fleet.catalog.sql(
+            "SELECT id, stage = 'switched' AND undoes IS NULL FROM ballast.move "
+            "ORDER BY id DESC LIMIT 1")
+        draw = self._random.random()
+        if latest and draw < 0.2:
+            return ("cleanup", *FAST)
+        if latest and latest[0][1] and draw < 0.4:
+            return ("rollback", latest[0][0], *FAST)
+        key = self._random.randrange(KEYS)
+        owner = self._fleet.owner(key)
+        target = self._random.choice([name for name in SHARDS if name != owner])
+        if draw > 0.9:
+            return ("move", "--key", key, "--to", target, *FAST)
+        owners = self._fleet.owners(range(key, key + self._random.randint(10, 120)))
+        length = len(list(itertools.takewhile(lambda name: name == owner, owners.values())))
+        return ("move", f"{key}..{key + length}", "--to", target, *FAST)
+
+    def _harass(self, command: Sequence[object], goal: int) -> bool:
+        """Runs one worker, with a fault at each of some steps. Says whether it finished."""
+        stops = [f"{step}:stop:{self._random.randint(1, 6) if step in steps.COPY else 1}"
+                 for step in self._random.sample(steps.ALL, STOPS_PER_WORKER)]
+        worker = self._fleet.spawn(*command, fault=",".join(stops))
+        dismissed = False
+        while wait_until(lambda: worker.frozen or not worker.running, "a step") and worker.running:
+            if not dismissed and self._faults.total() < goal:
+                dismissed = self._strike(command, worker)
+            worker.thaw()
+        result = worker.wait(check=False)
+        if result.returncode != 0 and not dismissed:
+            self._gave_up.append(result.stderr[result.stderr.rfind("ballast: error"):])
+            print(f"  the worker gave up: {self._gave_up[-1]}", file=sys.stderr)
+            self._settle()
+        return result.returncode == 0
+
+    def _strike(self, command: Sequence[object], worker: Process) -> bool:
+        (source, target, key), = self._fleet.catalog.sql("""
+            SELECT source, target, coalesce(keys[1]::bigint, lower(ranges)) FROM ballast.move
+            ORDER BY lease_until DESC, id DESC LIMIT 1""")
+        writable = [name for name in SHARDS if accepts_writes(self._fleet[name], key)]
+        require(len(writable) <= 1, f"key {key} can be written on {writable} (I1)")
+        step = re.findall(r"fault fired at (\S+)", worker.stderr)[-1]
+        fault, = self._random.choices(list(WEIGHTS), list(WEIGHTS.values()))
+        scene = Scene(self.stage, self._random, command, worker, source, target)
+        print(f"  {fault.__name__} at {step}", file=sys.stderr)
+        if fault(scene):
+            self._faults[fault.__name__] += 1
+            self._steps[step] += 1
+        return scene.dismissed
+
+    def _settle(self) -> None:
+        """With no more faults, one run must bring every move to its end."""
+        wait_until(lambda: not self._fleet.catalog.sql("SELECT FROM ballast.live_claim"))
+        self._fleet.run("resume", *FAST)
+        wait_until(lambda: not leftovers(self._fleet), "slots and triggers to go", timeout=20)
+
+    def _clean_up(self) -> None:
+        self._fleet.run("cleanup", *FAST)
+        with self.stage.writers.paused():
+            strays = stray_rows(self._fleet)
+        require(not strays, f"{strays.total()} stray rows are left, such as {list(strays)[:3]}")

@@ -1,0 +1,39 @@
+"""The fleet that the soak breaks."""
+
+from collections.abc import Mapping
+
+from harness import Database, Lab, Server, Writers
+
+KEYS = 300
+
+# One shard for each way of capturing changes.
+SERVERS: Mapping[str, Mapping[str, object]] = {
+    "catalog": {},
+    "a": {},
+    "b": {"max_slot_wal_keep_size": -1},
+    "c": {"wal_level": "replica"},
+}
+SHARDS = list(SERVERS)[1:]
+
+SETTINGS = {"chunk_size": "32kB", "claim_lease": "700ms", "double_read_window": "0", "grace": "0"}
+
+
+class Stage:
+    """Three shards and a catalog, each on a server of its own with a streaming standby."""
+
+    def __init__(self, lab: Lab, seed: int, version: int) -> None:
+        self._lab = lab
+        # Keeping WAL lets a standby follow across its primary's crashes and checkpoints.
+        databases = {name: lab.database(lab.server(version, {"wal_keep_size": "32MB", **settings}))
+                     for name, settings in SERVERS.items()}
+        self.standbys = {each.server: lab.standby(each.server) for each in databases.values()}
+        self.fleet = lab.standard_fleet(rows_per_key=4, names=SHARDS, **databases)
+        self.fleet.set(**SETTINGS)
+        self.writers = Writers(self.fleet, range(KEYS), rate=60, threads=3, seed=seed)
+
+    def database(self, name: str) -> Database:
+        return self.fleet.catalog if name == "catalog" else self.fleet[name]
+
+    def promote(self, server: Server) -> None:
+        server.fail_over(self.standbys[server])
+        self.standbys[server] = self._lab.standby(server)
