@@ -76,8 +76,10 @@ void LatencyJudge::add_resting(double milliseconds) {
 LatencyJudge::Finding LatencyJudge::judge(Limit limit) {
   const std::vector<double> working = std::exchange(working_, {});
   if (resting_.size() < fewest_resting) return {};
+  // One hiccup during a rest must not excuse everything after it.
+  const double rank = std::min(0.99, 1 - 1.5 / static_cast<double>(resting_.size()));
   Finding finding{Verdict::steady, quantile(working, 0.99),
-                  quantile({resting_.begin(), resting_.end()}, 0.99)};
+                  quantile({resting_.begin(), resting_.end()}, rank)};
   if (working.empty()) return finding;
   const double limit_ms = std::max(finding.usual_ms * limit.ratio, limit.floor_ms);
   // A period has too few samples for a p99, and one slow sample in it is to be expected. A stall

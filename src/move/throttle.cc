@@ -14,6 +14,7 @@
 #include "move/throttle_settings.h"
 #include "move/throttle_signals.h"
 #include "os/interrupt.h"
+#include "os/log.h"
 
 namespace ballast::move {
 namespace {
@@ -28,7 +29,7 @@ constexpr Seconds first_readings_limit(1);
 // The usual latency is measured while every lane rests, once the servers have drained.
 constexpr Seconds rest_time(0.4);
 constexpr Seconds rest_settles(0.05);
-constexpr Seconds rest_gap(4);
+constexpr Seconds rest_gap(8);
 constexpr Seconds idle_after(5);  // Without work there is nothing to probe for.
 
 constexpr Seconds shortest_chunk(0.025);
@@ -77,9 +78,9 @@ struct Throttle::State {
 
       for (const auto end = after(period); Clock::now() < end && pause(lock, stop, probe_gap);) {
         const auto now = Clock::now();
-        if (!feedback() || now > last_work + ticks(idle_after)) continue;
+        if (!feedback() || now > last_wait + ticks(idle_after)) continue;
         const bool resting = !worked || now < rest_until;
-        if (resting && now < last_work + ticks(rest_settles) && worked) continue;
+        if (resting && now < last_work + ticks(rest_settles)) continue;
         lock.unlock();
         sensor.probe(resting);
         lock.lock();
@@ -116,15 +117,17 @@ struct Throttle::State {
     fleet.routers.verdict = std::min(fleet.routers.verdict, Verdict::steady);
     const auto now = Clock::now();
     // Without work, calm signals say nothing of how much work the servers can take.
-    const bool working = worked && now < last_work + ticks(period * 2);
+    const bool working = worked && now < last_wait + ticks(period * 2);
     if (!working && signal.verdict == Verdict::room) return;
     effort = load::next_effort(effort, signal.verdict, most_lanes);
     if (!signal.reason.empty()) breach = signal.reason;
     if (effort >= most_lanes) breach.clear();
-    // Our own work may not be the cause: see how the shard does without it.
-    const bool doubt = signal.verdict == Verdict::unknown ||
-                       (signal.verdict == Verdict::slow && now > rest_until + ticks(rest_gap));
-    if (doubt && working && feedback()) rest_until = now + ticks(rest_time);
+    log::debug("throttle: effort {:.2f} {}", effort, signal.reason);
+    // Sooner after a breach, since our own work may not be its cause.
+    const Seconds gap = signal.verdict == Verdict::slow ? rest_gap / 2 : rest_gap;
+    const bool due = signal.verdict == Verdict::unknown ||
+                     (signal.verdict != Verdict::unused && now > rest_until + ticks(gap));
+    if (due && working && feedback()) rest_until = now + ticks(rest_time);
     apply_rates();
   }
 
@@ -159,7 +162,8 @@ struct Throttle::State {
   load::Account rows, bytes, network, time;
   std::string breach;  // The last one, until the effort has recovered.
   Clock::time_point capped_until, network_bound_until, rest_until;
-  Clock::time_point last_work = Clock::now();
+  Clock::time_point last_work;
+  Clock::time_point last_wait = Clock::now();  // A lane was last seen in spend().
   bool worked = false;
 
   std::vector<std::jthread> threads;
@@ -251,6 +255,7 @@ void Throttle::spend(const Work& work) {
   const double network_mark = state.network.charge(work.on_network ? bytes : 0, work.busy, now);
   const double time_mark = state.time.charge(work.busy.count(), work.busy, now);
   for (;; now = Clock::now()) {
+    state.last_wait = now;
     const Seconds for_cap =
         std::max(state.rows.wait_for(rows_mark, now), state.bytes.wait_for(bytes_mark, now));
     const Seconds for_network = state.network.wait_for(network_mark, now);
@@ -263,7 +268,6 @@ void Throttle::spend(const Work& work) {
     os::sleep_for(std::min(wait, Seconds(0.1)));  // The rates may change meanwhile.
     lock.lock();
   }
-  state.last_work = now;
 }
 
 }  // namespace ballast::move
