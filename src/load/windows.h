@@ -13,7 +13,8 @@ class Windows {
 
   // "22:00-06:00" or "Mon-Fri 01:00-05:00, Sat-Sun". The days are those on which a window opens.
   // No text means always. Fails with `invalid`.
-  explicit Windows(std::string_view text = {});
+  explicit Windows(std::string_view text);
+  Windows() : Windows("") {}
   static void check(std::string_view text);
 
   // Zero inside a window.

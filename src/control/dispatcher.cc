@@ -1,0 +1,89 @@
+#include "control/dispatcher.h"
+
+#include <algorithm>
+
+#include "control/scheduler.h"
+#include "move/cleanup.h"
+#include "os/log.h"
+
+namespace ballast::control {
+namespace {
+
+// The command that made a move gets to claim it first.
+constexpr Seconds head_start(5);
+constexpr Seconds retry_gap(120);
+constexpr Seconds gate_gap(3);
+
+}  // namespace
+
+void Dispatcher::hurry(const std::vector<std::int64_t>& moves) {
+  const std::scoped_lock lock(mutex_);
+  hurried_.insert(moves.begin(), moves.end());
+}
+
+void Dispatcher::collect() {
+  tasks_.remove_if([this](Task& task) {
+    if (task.result.wait_for(Seconds(0)) != std::future_status::ready) return false;
+    Failures failures;
+    try {
+      failures = task.result.get();
+    } catch (const Error& error) {
+      for (const std::int64_t id : task.moves) failures.emplace(id, error);
+    }
+    for (const std::int64_t id : task.moves) not_before_.erase(id);
+    for (const auto& [id, error] : failures) {
+      log::warning("move {}: {}", id, error.what());
+      not_before_[id] = after(error.kind() == ErrorKind::superseded ? gate_gap : retry_gap);
+    }
+    return true;
+  });
+}
+
+bool Dispatcher::is_free(const catalog::Move& move) {
+  const auto has_it = [&](const Task& task) { return std::ranges::count(task.moves, move.id) > 0; };
+  if (move.live || move.paused || move.deferred || std::ranges::any_of(tasks_, has_it))
+    return false;
+  const std::scoped_lock lock(mutex_);
+  return hurried_.erase(move.id) > 0 ||
+         ((move.stage != Stage::planned || move.since_created > head_start) &&
+          Clock::now() >= not_before_[move.id]);
+}
+
+void Dispatcher::dispatch(pg::Connection& catalog) {
+  collect();
+  std::vector<std::int64_t> to_switch;
+  std::vector<std::int64_t> to_ready;
+  for (const catalog::Move& move : catalog::load_open_moves(catalog)) {
+    const bool cleaning = std::ranges::any_of(tasks_, &Task::cleanup);
+    if ((!move.unfinished() && cleaning) || !is_free(move)) continue;
+    if (!move.unfinished()) {
+      not_before_[move.id] = after(gate_gap);
+      if (!move::closed_gate(catalog, move, {})) clean_up(move.id);
+    } else if (!move.held) {
+      to_switch.push_back(move.id);
+    } else if (move.stage != Stage::ready) {
+      to_ready.push_back(move.id);
+    }
+  }
+  drive(to_switch, move::Goal::switched);
+  drive(to_ready, move::Goal::ready);
+}
+
+void Dispatcher::drive(const std::vector<std::int64_t>& moves, move::Goal goal) {
+  if (moves.empty()) return;
+  for (const std::int64_t id : moves) log::info("taking up move {}", id);
+  tasks_.push_back({moves, false, std::async(std::launch::async, [this, moves, goal] {
+                      return run_moves(catalog_url_, moves, goal, Rival::await);
+                    })});
+}
+
+void Dispatcher::clean_up(std::int64_t id) {
+  tasks_.push_back({{id}, true, std::async(std::launch::async, [this, id] {
+                      const move::CleanupReport report = move::clean_up(catalog_url_, id, {});
+                      log::info("move {}: deleted {} old rows", id,
+                                format_count(report.rows_deleted));
+                      return Failures();
+                    })});
+}
+
+}  // namespace ballast::control

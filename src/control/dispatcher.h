@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <future>
+#include <list>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "catalog/moves.h"
+#include "core/error.h"
+#include "move/drive.h"
+#include "pg/connection.h"
+
+namespace ballast::control {
+
+// Takes up the moves that no worker has, and the cleanups whose gates are open.
+class Dispatcher {
+ public:
+  explicit Dispatcher(std::string catalog_url) : catalog_url_(std::move(catalog_url)) {}
+
+  // Starts what can start, on threads that the destructor waits for. For one thread.
+  void dispatch(pg::Connection& catalog);
+  // The next dispatch takes these up, however new they are or lately they failed. For any thread.
+  void hurry(const std::vector<std::int64_t>& moves);
+
+ private:
+  using Failures = std::map<std::int64_t, Error>;
+  struct Task {
+    std::vector<std::int64_t> moves;
+    bool cleanup = false;
+    std::future<Failures> result;
+  };
+
+  void collect();
+  [[nodiscard]] bool is_free(const catalog::Move& move);
+  void drive(const std::vector<std::int64_t>& moves, move::Goal goal);
+  void clean_up(std::int64_t id);
+
+  std::string catalog_url_;
+  std::mutex mutex_;
+  std::set<std::int64_t> hurried_;  // Guarded by the mutex.
+  std::map<std::int64_t, Clock::time_point> not_before_;
+  std::list<Task> tasks_;
+};
+
+}  // namespace ballast::control
