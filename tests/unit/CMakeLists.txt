@@ -14,3 +14,7 @@ foreach(layer IN LISTS entries)
     set_tests_properties(${layer} PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
   endif()
 endforeach()
+
+add_executable(key_positions key_positions.cc)
+target_link_libraries(key_positions PRIVATE ballast_core)
+target_compile_options(key_positions PRIVATE -O0)
