@@ -2,10 +2,10 @@
 
 import argparse
 import json
+import resource
 import statistics
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 from harness.optimum import TOLERANCE, PaperFleet, lumpy_fleet, optimum
@@ -51,17 +51,22 @@ def quality(folder: Path, fleets: int, nodes: int) -> None:
               f"   worst {max(excess):7.2%}   within 2%: {sum(x <= 0.02 for x in excess)}")
 
 
+def cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def scale(folder: Path) -> None:
-    print("time to plan, from reading the file to printing JSON (best of 3)")
+    print("CPU time to plan, from reading the file to printing JSON (best of 3)")
     for seed, change in (0, "rebalance"), (1, "grow by a quarter"), (2, "drain one"):
         for ranges in 10_000, 100_000:
             fleet = lumpy_fleet(seed, ranges, ranges // 100)
             command = fleet.plan_command(folder)
             times = []
             for _ in range(3):
-                start = time.perf_counter()
+                start = cpu_seconds()
                 output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-                times.append(time.perf_counter() - start)
+                times.append(cpu_seconds() - start)
             plan = json.loads(output)
             print(f"  {change:18} {ranges:7,} ranges on {ranges // 100:5,} shards: "
                   f"{min(times):6.3f} s, {plan['bytes'] / plan['minimum_bytes'] - 1:6.2%} over the "

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <system_error>
 
 #include "catalog/catalog.h"
@@ -141,8 +142,9 @@ int run_plan(const Arguments& arguments) {
   return arguments.has("--detailed-exitcode") && !plan.moves.empty() ? 2 : 0;
 }
 
-void run_canary(const Arguments& arguments, pg::Connection& catalog, const plan::Plan& plan) {
-  const std::vector<std::int64_t> moves =
+std::vector<std::int64_t> run_canary(const Arguments& arguments, pg::Connection& catalog,
+                                     const plan::Plan& plan) {
+  std::vector<std::int64_t> moves =
       control::begin_plan(catalog, plan, arguments.text("--max-rate"), true);
   const std::string url = catalog_url(arguments);
   const ProgressDisplay display(url, moves);
@@ -161,6 +163,7 @@ void run_canary(const Arguments& arguments, pg::Connection& catalog, const plan:
                 hint);
   }
   os::fault_point("canary-done");
+  return moves;
 }
 
 void follow_placement(const Arguments& arguments) {
@@ -177,9 +180,14 @@ void ask(const Arguments& arguments, const plan::Plan& plan) {
 }
 
 int carry_out(const Arguments& arguments, pg::Connection& catalog, const plan::Plan& plan) {
-  if (control::remainder_of(catalog, plan).canary) run_canary(arguments, catalog, plan);
-  const int status =
-      run_moves(arguments, control::begin_plan(catalog, plan, arguments.text("--max-rate")));
+  std::set<std::int64_t> moves;
+  if (control::remainder_of(catalog, plan).canary) {
+    for (const std::int64_t id : run_canary(arguments, catalog, plan)) moves.insert(id);
+  }
+  for (const std::int64_t id : control::begin_plan(catalog, plan, arguments.text("--max-rate"))) {
+    moves.insert(id);
+  }
+  const int status = run_moves(arguments, {moves.begin(), moves.end()});
   if (status == 0) follow_placement(arguments);
   return status;
 }
@@ -220,46 +228,55 @@ int run_apply(const Arguments& arguments) {
   return carry_out(arguments, catalog, plan);
 }
 
+void require_no_move_on(pg::Connection& catalog, const std::string& shard) {
+  for (const catalog::Move& move : catalog::load_open_moves(catalog)) {
+    if (!move.unfinished() || (move.from != shard && move.to != shard)) continue;
+    throw Error(ErrorKind::refused,
+                fmt::format("cannot drain shard \"{}\" during move {}", shard, move.id), "",
+                fmt::format(R"(Run "ballast resume {0}" or "ballast abort {0}" first.)", move.id));
+  }
+}
+
 int run_drain(const Arguments& arguments) {
   control::PlanRequest request = request_of(arguments);
-  pg::Connection catalog = open_catalog(arguments);
-  const Shard shard = catalog::load_fleet(catalog).shard(arguments.text("NAME"));
-  request.drain = shard.name;
-  request.policy.from = {shard.name};
-  if (!arguments.has("--dry-run")) {
-    const auto begun = control::interrupted_plan(catalog);
-    if (begun && shard.draining &&
-        std::ranges::count(begun->moves, shard.name, &plan::PlannedMove::from) > 0) {
-      return go_on(arguments, catalog, *begun);
-    }
-    for (const catalog::Move& move : catalog::load_open_moves(catalog)) {
-      if (!move.unfinished() || (move.from != shard.name && move.to != shard.name)) continue;
-      throw Error(
-          ErrorKind::refused,
-          fmt::format("cannot drain shard \"{}\" during move {}", shard.name, move.id), "",
-          fmt::format(R"(Run "ballast resume {0}" or "ballast abort {0}" first.)", move.id));
-    }
+  request.drain = request.policy.from = names(arguments, "NAME");
+  if (request.drain.empty()) {
+    throw Error(ErrorKind::invalid, "no shard was named", "", R"(Run "ballast shard drain NAME".)");
   }
-  const plan::Plan plan = control::plan_fleet(catalog, request);
+  pg::Connection catalog = open_catalog(arguments);
   if (arguments.has("--dry-run")) {
+    const plan::Plan plan = control::plan_fleet(catalog, request);
     print_result(arguments, plan::to_json(plan), plan_text(plan));
     return 0;
   }
+  const Fleet fleet = catalog::load_fleet(catalog);
+  const auto begun = control::interrupted_plan(catalog);
+  const auto from_named = [&](const plan::PlannedMove& move) {
+    return std::ranges::count(request.drain, move.from) > 0;
+  };
+  const auto draining = [&](const std::string& name) { return fleet.shard(name).draining; };
+  if (std::ranges::all_of(request.drain, draining) && begun &&
+      std::ranges::any_of(begun->moves, from_named)) {
+    return go_on(arguments, catalog, *begun);
+  }
+  for (const std::string& name : request.drain) require_no_move_on(catalog, name);
+  const plan::Plan plan = control::plan_fleet(catalog, request);
   if (!plan.moves.empty()) {
     std::cerr << plan_text(plan);
     ask(arguments, plan);
   }
-  control::edit_shard(catalog, shard.name, [](Shard& it) { it.cordoned = it.draining = true; });
+  for (const std::string& name : request.drain) {
+    control::edit_shard(catalog, name, [](Shard& it) { it.cordoned = it.draining = true; });
+  }
   if (!plan.moves.empty()) return carry_out(arguments, catalog, plan);
-  return nothing_to_do(arguments,
-                       arguments.has("--max-bytes")
-                           ? plan_text(plan)
-                           : fmt::format("Shard \"{}\" is drained: it owns nothing.", shard.name));
+  if (arguments.has("--max-bytes")) return nothing_to_do(arguments, plan_text(plan));
+  return nothing_to_do(arguments, fmt::format("Shard \"{}\" is drained: it owns nothing.",
+                                              join(request.drain, R"(" and ")")));
 }
 
 std::vector<Option> drain_options() {
   std::vector<Option> options = sizing_options();
-  options.insert(options.begin(), {"NAME", Kind::required, "The shard to empty"});
+  options.insert(options.begin(), {"NAME", Kind::repeated, "The shards to empty"});
   options.push_back({"--dry-run", Kind::flag, "Only show the plan"});
   return options;
 }

@@ -132,7 +132,9 @@ std::vector<std::string> notes_on(const plan::Plan& plan, const Fleet& fleet, co
 
 plan::Plan plan_fleet(pg::Connection& catalog, PlanRequest request) {
   Fleet fleet = catalog::load_fleet(catalog);
-  for (Shard& shard : fleet.shards) shard.draining = shard.draining || shard.name == request.drain;
+  for (Shard& shard : fleet.shards) {
+    shard.draining = shard.draining || std::ranges::count(request.drain, shard.name) > 0;
+  }
   const std::vector<shard::Vitals> vitals = fleet_vitals(fleet);
   const Stats stats = stats_for(catalog, request.policy.by, vitals);
   const std::vector<Move> moves = catalog::load_moves(catalog);

@@ -11,10 +11,10 @@
 namespace ballast::control {
 
 struct PlanRequest {
-  plan::Policy policy;     // Its margin, slack and rate are filled in from the fleet.
-  bool move_pins = false;  // Even those made by hand.
-  std::string placement;   // Move to this scheme's map, whatever the balance.
-  std::string drain;       // Plan as if this shard were draining.
+  plan::Policy policy;             // Its margin, slack and rate are filled in from the fleet.
+  bool move_pins = false;          // Even those made by hand.
+  std::string placement;           // Move to this scheme's map, whatever the balance.
+  std::vector<std::string> drain;  // Plan as if these shards were draining.
 };
 
 // Measures if need be, and plans. Changes no data. Fails with `refused` if a target lacks its

@@ -253,6 +253,7 @@ class Limits {
                                        : fmt::format("\"{}\" has {} free", member.name,
                                                      format_bytes(free_bytes(other))));
     }
+    if (!policy_.to.empty()) others.push_back("only " + join(policy_.to, ", ") + " may receive");
     return Limit{Limit::Kind::capacity, name,
                  fmt::format("{}: it needs {} in all, and {}.", opening(shard),
                              format_bytes(std::max(left, plan_.balance[shard].before.bytes)),
@@ -293,7 +294,7 @@ class Limits {
     };
     if (narrowed()) return limit(Limit::Kind::narrowed, "the plan was narrowed.");
     if (held_back && distance(worst) <= policy_.tolerance * (1 + policy_.slack) + 1e-9) {
-      return limit(Limit::Kind::noise, "so near the band, that may be noise, and nothing moves.");
+      return limit(Limit::Kind::noise, "that may be noise. A smaller --tolerance would move it.");
     }
     // The fullest shard is where something would have to give.
     std::size_t fullest = worst;

@@ -53,7 +53,7 @@ def test_pgbench_sharded_mod_4_gains_a_fifth_shard(lab):
         shard.sql(f"INSERT INTO pgbench_accounts SELECT aid, 1, 0, '' "
                   f"FROM generate_series(1, {accounts}) aid WHERE mod(aid, 4) = {remainder}")
     fleet.init({"pgbench_accounts": "aid"}, key={"hash": "none", "buckets": 1024}, shards="abcd",
-               placement="modulo")
+               placement="modulo", ignore=["pgbench_history"])
     fleet.run("shard", "add", "e", fleet["e"].url)
     teller = Teller(fleet, accounts)
     teller.start()
@@ -115,8 +115,7 @@ def test_the_founding_case(lab):
         fleet.run("apply")
         assert_inside_the_band(names)
 
-        for name in names[7:]:
-            fleet.run("shard", "drain", name)
+        fleet.run("shard", "drain", *names[7:])
         fleet.run("apply")
         assert_inside_the_band(names[:7])
         writers.wait_for(20)
