@@ -13,8 +13,9 @@ from soak.faults import WEIGHTS, Scene
 from soak.stage import KEYS, SHARDS, Stage
 
 FAST = ("--max-rate", "unlimited")
-STOPS_PER_WORKER = 10
-MOST_FAULTS_PER_COMMAND = 40
+# The chance of a fault at a step. It is small once one has struck there, so that a command ends.
+FIRST_CHANCE = 0.7
+LATER_CHANCE = 0.06
 
 
 def require(holds: object, complaint: str) -> None:
@@ -29,6 +30,7 @@ class Campaign:
         self._random = random.Random(seed)
         self._faults: Counter[str] = Counter()
         self._steps: Counter[str] = Counter()
+        self._struck: set[str] = set()  # The steps that the current command was struck at.
         self._gave_up: list[str] = []  # A worker should outlast each of these faults by itself.
 
     def run(self, faults: int) -> dict[str, object]:
@@ -49,8 +51,8 @@ class Campaign:
 
     def _episode(self, faults: int) -> None:
         command = self._choose_command()
-        goal = min(faults, self._faults.total() + self._random.randint(5, MOST_FAULTS_PER_COMMAND))
-        while self._faults.total() < goal and not self._harass(command, goal):
+        self._struck.clear()
+        while self._faults.total() < faults and not self._harass(command, faults):
             pass
         self._settle()
         if command[0] == "cleanup":
@@ -70,9 +72,9 @@ class Campaign:
             "SELECT id, stage = 'switched' AND undoes IS NULL FROM ballast.move "
             "ORDER BY id DESC LIMIT 1")
         draw = self._random.random()
-        if latest and draw < 0.2:
+        if latest and draw < 0.15:
             return ("cleanup", *FAST)
-        if latest and latest[0][1] and draw < 0.4:
+        if latest and latest[0][1] and draw < 0.35:
             return ("rollback", latest[0][0], *FAST)
         key = self._random.randrange(KEYS)
         owner = self._fleet.owner(key)
@@ -85,13 +87,15 @@ class Campaign:
 
     def _harass(self, command: Sequence[object], goal: int) -> bool:
         """Runs one worker, with a fault at each of some steps. Says whether it finished."""
-        stops = [f"{step}:stop:{self._random.randint(1, 6) if step in steps.COPY else 1}"
-                 for step in self._random.sample(steps.ALL, STOPS_PER_WORKER)]
+        stops = [f"{step}:stop:{n}" for step in steps.ALL for n in (1, self._random.randint(2, 6))]
         worker = self._fleet.spawn(*command, fault=",".join(stops))
         dismissed = False
         while wait_until(lambda: worker.frozen or not worker.running, "a step") and worker.running:
-            if not dismissed and self._faults.total() < goal:
-                dismissed = self._strike(command, worker)
+            step = re.findall(r"fault fired at (\S+)", worker.stderr)[-1]
+            due = self._random.random() < (LATER_CHANCE if step in self._struck else FIRST_CHANCE)
+            if due and not dismissed and self._faults.total() < goal:
+                self._struck.add(step)
+                dismissed = self._strike(command, worker, step)
             worker.thaw()
         result = worker.wait(check=False)
         if result.returncode != 0 and not dismissed:
@@ -100,13 +104,12 @@ class Campaign:
             self._settle()
         return result.returncode == 0
 
-    def _strike(self, command: Sequence[object], worker: Process) -> bool:
+    def _strike(self, command: Sequence[object], worker: Process, step: str) -> bool:
         (source, target, key), = self._fleet.catalog.sql("""
             SELECT source, target, coalesce(keys[1]::bigint, lower(ranges)) FROM ballast.move
             ORDER BY lease_until DESC, id DESC LIMIT 1""")
         writable = [name for name in SHARDS if accepts_writes(self._fleet[name], key)]
         require(len(writable) <= 1, f"key {key} can be written on {writable} (I1)")
-        step = re.findall(r"fault fired at (\S+)", worker.stderr)[-1]
         fault, = self._random.choices(list(WEIGHTS), list(WEIGHTS.values()))
         scene = Scene(self.stage, self._random, command, worker, source, target)
         print(f"  {fault.__name__} at {step}", file=sys.stderr)

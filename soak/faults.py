@@ -97,7 +97,7 @@ def take_over(scene: Scene) -> bool:
     fleet = scene.stage.fleet
     scene.dismissed = True
     wait_until(lambda: not fleet.catalog.sql("SELECT FROM ballast.live_claim"), "the lease to end")
-    fleet.run(*scene.command, fault=f"*:kill:{scene.random.randint(2, 40)}", check=False)
+    fleet.run(*scene.command, fault=f"*:kill:{scene.random.randint(2, 20)}", check=False)
     return True
 
 
@@ -119,6 +119,6 @@ def _outlast(scene: Scene, other: Process) -> None:
 
 
 WEIGHTS: dict[Callable[[Scene], bool], int] = {
-    kill: 22, interrupt: 6, cut: 22, crash_server: 16, restart_server: 6, lose_slot: 10,
-    promote_standby: 8, second_worker: 5, take_over: 5, abort: 3,
+    kill: 24, interrupt: 6, cut: 24, crash_server: 16, restart_server: 5, lose_slot: 12,
+    promote_standby: 6, second_worker: 2, take_over: 3, abort: 2,
 }

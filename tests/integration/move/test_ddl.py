@@ -1,9 +1,11 @@
 """Partitions, TRUNCATE, rewrites and DDL in the middle of a move."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
 
-from harness import STANDARD_TABLE, Writers, rows
+from harness import STANDARD_TABLE, Writers, rows, wait_until
 from tests.integration.move.support import (
     CLEANUP, MOVE, adopt, assert_aborted, assert_tidy, frozen_at, held, intact, recorded)
 
@@ -170,3 +172,37 @@ def test_a_publication_changed_after_the_proof_loses_no_write(fleet, sabotage):
     fleet["a"].sql(sabotage.format(name, "UPDATE t SET v = 'unsent' WHERE k = 150"))
     fleet.run("cutover", check=False)
     assert fleet[fleet.owner(150)].sql("SELECT DISTINCT v FROM t WHERE k = 150") == [("unsent",)]
+
+
+@pytest.mark.parametrize("step", ["round-committed", "chunk-copied", "locked"])
+def test_b26_ddl_that_queues_behind_a_round_is_no_deadlock(lab, step):
+    fleet = lab.standard_fleet(rows_per_key=20)
+    fleet.set(chunk_size="16kB")
+    with ThreadPoolExecutor() as pool:
+        with frozen_at(fleet, step) as worker:
+            # A writer of the range waits at the fence with a lock that the DDL needs.
+            pool.submit(fleet["a"].sql, "UPDATE t SET v = 'new' WHERE k = 150")
+            ddl = pool.submit(fleet["a"].sql, "ALTER TABLE t ADD COLUMN extra int")
+            wait_until(lambda: ddl.done() or fleet["a"].sql(
+                "SELECT FROM pg_locks WHERE mode = 'AccessExclusiveLock' AND NOT granted"))
+        ddl.result()
+    assert worker.wait(check=False).returncode == 1 and '"extra"' in worker.stderr
+    assert_aborted(fleet)
+
+
+def test_an_enum_label_renamed_on_the_source_mid_move(lab):
+    fleet = adopt(lab.fleet("a", "b"), """CREATE TYPE mood AS ENUM ('sad', 'ok');
+                  CREATE TABLE t (k bigint PRIMARY KEY, m mood)""",
+                  "INSERT INTO t SELECT k, 'sad' FROM keys WHERE k < 200")
+    with held(fleet, repairs=True):
+        fleet["a"].sql("""ALTER TYPE mood RENAME VALUE 'sad' TO 'spare';
+            ALTER TYPE mood RENAME VALUE 'ok' TO 'sad'; ALTER TYPE mood RENAME VALUE 'spare' TO 'ok'
+            """)
+
+
+def test_a_table_with_the_shard_column_created_mid_move_is_not_left_behind(fleet):
+    fleet.run(*MOVE, "--hold")
+    fleet.everywhere("CREATE TABLE public.notes (k bigint PRIMARY KEY)")
+    fleet["a"].sql("INSERT INTO notes VALUES (150)")
+    assert "notes" in fleet.fails("cutover")
+    assert fleet.owner(150) == "a"

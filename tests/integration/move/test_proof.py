@@ -3,6 +3,7 @@
 import pytest
 
 from harness import rows
+from harness.proxy import Proxy
 from tests.integration.move.support import (
     IN_RANGE, MOVE, ROLLBACK, adopt, assert_aborted, behind_the_fence, frozen_at, intact, recorded)
 
@@ -124,3 +125,21 @@ def test_one_double_read_that_differs_blocks_the_cutover(fleet):
     assert worker.wait(check=False).returncode == 1 and "double read" in worker.stderr
     fleet.fails("cutover")
     assert fleet.owner(150) == "a"
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_double_reads_follow_the_keys_that_a_live_router_sees(fleet, damaged):
+    def read_until(condition):
+        worker.wait_until(lambda: client.execute("SELECT v FROM t WHERE k = 150") and condition(),
+                          "the end of the double reads")
+
+    fleet.set(double_read_window="10m" if damaged else "1s")
+    with Proxy(fleet).connect() as client:
+        worker = fleet.spawn(*MOVE)
+        if damaged:
+            read_until(lambda: "double reads" in (recorded(fleet, "waiting") or ""))
+            behind_the_fence(fleet["b"], "UPDATE t SET v = 'damaged' WHERE k = 150 AND id = 1")
+        read_until(lambda: not worker.running)
+    assert fleet.owner(150) == ("a" if damaged else "b")
+    assert not damaged or "double read" in worker.stderr and "150" in worker.stderr
+    assert fleet.catalog.value("SELECT max(double_reads) FROM ballast.proof") > 0

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from harness import Database, Writers
-from tests.integration.move.support import CLEANUP, MOVE, ROLLBACK, assert_tidy, recorded
+from tests.integration.move.support import CLEANUP, MOVE, ROLLBACK, assert_tidy, held, recorded
 
 
 def there_and_back(fleet):
@@ -69,3 +69,10 @@ def test_tls_and_scram(lab, tmp_path):
     fleet = lab.standard_fleet(**shards)
     there_and_back(fleet)
     assert not any("sécret" in process.stdout + process.stderr for process in fleet.processes)
+
+
+def test_a_queue_with_no_worker_stops_growing_and_the_gap_is_repaired(fleet):
+    fleet.set(capture="triggers", wal_budget="64kB")
+    with held(fleet, repairs=True):
+        fleet["a"].sql("INSERT INTO t SELECT 150, id, 'v' FROM generate_series(10, 2000) id")
+        assert 0 < fleet["a"].value("SELECT pg_relation_size('ballast.queue_1')") < 100_000
