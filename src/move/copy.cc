@@ -31,6 +31,19 @@ std::vector<Stretch> walk_of(const MovingTable& table, const Copied& copied, pg:
   return by_pages(table, table.source());
 }
 
+// Sorted rows reach each page of the target's main index together, and that index is the limit.
+std::string in_index_order(const Chunk& chunk) {
+  const std::vector<shard::Column>& ordered = chunk.stretch.table->ordered();
+  const bool sorts_quickly = !ordered.empty() && std::all_of(ordered.begin(), ordered.end(),
+                                                             [](const shard::Column& column) {
+                                                               return column.ordering == "natural";
+                                                             });
+  if (chunk.stretch.leaf == nullptr || !sorts_quickly) return chunk.from_where();
+  // OFFSET keeps the planner from walking the whole index for its order.
+  return fmt::format("FROM (SELECT * {} OFFSET 0) t ORDER BY {}", chunk.from_where(),
+                     column_list(ordered));
+}
+
 class Copier {
  public:
   explicit Copier(Rounds& rounds)
@@ -76,7 +89,7 @@ class Copier {
     const auto start = Clock::now();
     auto busy_since = start;
     const pg::Volume volume = pg::pipe_copy(
-        lane.source(), table.copy_out(chunk->from_where()), lane.target(),
+        lane.source(), table.copy_out(in_index_order(*chunk)), lane.target(),
         job_.begin_changes(Side::target) + table.copy_in(), [&](pg::Volume batch) {
           job_.check();
           job_.throttle().spend({batch.rows, batch.bytes, Clock::now() - busy_since, true});

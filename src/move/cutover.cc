@@ -167,9 +167,10 @@ bool try_switch(Rounds& rounds, pg::Connection& fence, Seconds patience) {
     fence.close();
     if (error.kind() != ErrorKind::timed_out || dynamic_cast<const Restart*>(&error) != nullptr)
       throw;
-    throw Error(ErrorKind::connection_lost,
-                fmt::format("the cutover ran past pause_limit: {}", error.what()), error.detail(),
-                "If this keeps happening, raise pause_limit.");
+    throw Error(
+        ErrorKind::connection_lost,
+        fmt::format("the cutover ran past pause_limit: {}", error.what()), error.detail(),
+        "If this keeps happening, see that both shards' standbys keep up, or raise pause_limit.");
   }
   os::fault_point("released");
   map.publish();

@@ -17,7 +17,8 @@ namespace {
 
 // The lanes are the parallelism, and the server ends what a frozen worker leaves open (I6).
 constexpr const char* session_sql =
-    "SET max_parallel_workers_per_gather = 0; SET synchronize_seqscans = off;"
+    "SET work_mem = '32MB'; SET max_parallel_workers_per_gather = 0; SET synchronize_seqscans = "
+    "off;"
     "SET idle_in_transaction_session_timeout = '30min'; SET tcp_user_timeout = '30min';";
 
 Rate rate_of(const std::string& text) { return text.empty() ? Rate{} : parse_rate(text); }

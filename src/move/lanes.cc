@@ -29,7 +29,9 @@ pg::Connection& Lane::source() {
     if (!join_snapshot_.empty()) source_->execute(std::exchange(join_snapshot_, {}));
   } catch (const Error& error) {
     if (error.sqlstate() == "55P03") throw TablesWanted();
-    throw;
+    if (error.kind() != ErrorKind::database) throw;
+    // The snapshot went with the session that exported it.
+    throw Error(ErrorKind::connection_lost, error.what());
   }
   return *source_;
 }

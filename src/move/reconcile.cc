@@ -18,7 +18,7 @@ class HashCursor {
  public:
   HashCursor(pg::Connection& connection, const std::string& begin, const MovingTable& table,
              const std::string& from_where)
-      : cursor_(connection, begin + "SET LOCAL work_mem = '32MB';",
+      : cursor_(connection, begin,
                 fmt::format("SELECT {}, {} {} ORDER BY 1", table.row_hash(),
                             column_list(table.identity()), from_where)) {}
 

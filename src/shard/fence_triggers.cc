@@ -44,8 +44,8 @@ std::string fence_statements(pg::Connection& connection, const ShardedTable& tab
   const std::string key = sql::identifier(table.key_column);
   const auto row_trigger = [&](const char* name, const char* event, const std::string& when) {
     return always(table.name.sql(), name, event,
-                  fmt::format("FOR EACH ROW WHEN (({}) AND current_setting('ballast.mover', true)"
-                              " IS DISTINCT FROM 'on') EXECUTE FUNCTION {}()",
+                  fmt::format("FOR EACH ROW WHEN (current_setting('ballast.mover', true)"
+                              " IS DISTINCT FROM 'on' AND ({})) EXECUTE FUNCTION {}()",
                               when, function));
   };
   // Triggers fire in order of name. These come before those of foreign keys ("RI_..."), so that
