@@ -11,7 +11,8 @@ namespace ballast::move {
 namespace {
 
 constexpr double first_budget = 4 << 20;
-constexpr double smallest_budget = 1 << 10;
+// Below this, a chunk costs more to start and commit than to read.
+constexpr double smallest_budget = 512 << 10;
 constexpr double assumed_rows_per_page = 50;
 // Reading a row through an index costs about as much as scanning this many.
 constexpr double index_penalty = 10;

@@ -86,17 +86,20 @@ class Copier {
     const std::optional<Chunk> chunk = chunker_.next(lane.source(), limit);
     if (!chunk) return false;
     const MovingTable& table = *chunk->stretch.table;
-    const auto start = Clock::now();
-    auto busy_since = start;
-    const pg::Volume volume = pg::pipe_copy(
-        lane.source(), table.copy_out(in_index_order(*chunk)), lane.target(),
-        job_.begin_changes(Side::target) + table.copy_in(), [&](pg::Volume batch) {
-          job_.check();
-          job_.throttle().spend({batch.rows, batch.bytes, Clock::now() - busy_since, true});
-          busy_since = Clock::now();
-        });
-    chunker_.finished(*chunk, Clock::now() - start, limit);
-    job_.throttle().spend({0, 0, Clock::now() - busy_since});
+    auto busy_since = Clock::now();
+    Seconds busy{};
+    const auto pay = [&](pg::Volume batch) {
+      job_.check();
+      const Seconds took = Clock::now() - busy_since;
+      busy += took;
+      job_.throttle().spend({batch.rows, batch.bytes, took, true});
+      busy_since = Clock::now();
+    };
+    const pg::Volume volume =
+        pg::pipe_copy(lane.source(), table.copy_out(in_index_order(*chunk)), lane.target(),
+                      job_.begin_changes(Side::target) + table.copy_in(), pay);
+    pay({});
+    chunker_.finished(*chunk, busy, limit);
     os::fault_point("chunk-copied");
     if (!commit_in_turn(lane, *chunk, volume)) return false;
     os::fault_point("chunk-committed");

@@ -16,6 +16,7 @@
 #include "os/random.h"
 #include "shard/fence_state.h"
 #include "shard/fence_triggers.h"
+#include "shard/preflight/checks.h"
 #include "shard/sequences.h"
 #include "shard/sessions.h"
 
@@ -188,6 +189,15 @@ bool try_switch(Rounds& rounds, pg::Connection& fence, Seconds patience) {
   return true;
 }
 
+// A migration may have added a table since the move began, and its rows would be left behind.
+void require_all_tables_listed(Job& job) {
+  shard::checks::Site source(job.fleet(), job.control(Side::source));
+  shard::checks::Findings findings;
+  shard::checks::unlisted_tables(source, findings);
+  std::erase_if(findings, [](const shard::Finding& finding) { return !finding.blocks; });
+  shard::refuse_if_blocked("switch", findings);
+}
+
 void require_proof(Rounds& rounds) {
   Job& job = rounds.job();
   const auto proof = catalog::latest_proof(job.catalog(), job.move().id);
@@ -205,6 +215,7 @@ void cut_over(Rounds& rounds) {
   double_read_before_cutover(rounds);
   rounds.wait_while_held();
   require_proof(rounds);
+  require_all_tables_listed(job);
   pg::Connection fence = job.connect(Side::source);
   job.enter(Stage::switching);
 
