@@ -6,6 +6,7 @@
 #include "cli/fleet_output.h"
 #include "cli/output.h"
 #include "control/adopt.h"
+#include "control/discover.h"
 #include "control/map_import.h"
 #include "core/text.h"
 #include "os/file.h"
@@ -32,7 +33,26 @@ std::vector<Span> imported_spans(const Arguments& arguments, const Fleet& fleet)
   return control::import_spans(os::read_file(*path), *path, fleet, arguments.text("--inclusive"));
 }
 
+int discover(const Arguments& arguments) {
+  if (!arguments.has("--discover") || !arguments.has("URL")) {
+    throw Error(
+        ErrorKind::invalid, "--discover and addresses go together", "",
+        R"(Run "ballast init --discover URL..." to draft ballast.toml, or "ballast init" to adopt what it lists.)");
+  }
+  const control::Draft draft = control::discover(arguments.values("URL"));
+  print_result(arguments,
+               {{"fits", draft.fits}, {"evidence", draft.evidence}, {"config", draft.toml}},
+               draft.toml);
+  if (draft.fits) return 0;
+  print_error({ErrorKind::refused, "no key function fits the rows", join(draft.evidence, "\n"),
+               "Complete the draft by hand: [key] sql takes any immutable expression, and "
+               "[directory] a table of tenants."},
+              false);
+  return 1;
+}
+
 int init(const Arguments& arguments) {
+  if (arguments.has("--discover") || arguments.has("URL")) return discover(arguments);
   control::Config config = control::read_config(config_path(arguments));
   config.catalog = catalog_url(arguments);
   const control::Adoption adoption = control::adopt(
@@ -53,14 +73,17 @@ int init(const Arguments& arguments) {
   return 0;
 }
 
-const Registration init_command({"init",
-                                 "Adopt the fleet in ballast.toml as map version 1",
-                                 "ballast init --config ballast.toml",
-                                 {{"--map", Option::Kind::optional,
-                                   "A CSV file of the fleet's ranges or ring tokens"},
-                                  {"--inclusive", Option::Kind::optional,
-                                   "Which bound of its ranges is inside: lower, upper or both"}},
-                                 init});
+const Registration init_command(
+    {"init",
+     "Adopt the fleet in ballast.toml as map version 1",
+     "ballast init --discover service=a service=b > ballast.toml && ballast init",
+     {{"--discover", Option::Kind::flag,
+       "Change nothing: print a ballast.toml that fits these shards' rows"},
+      {"URL", Option::Kind::repeated, "With --discover, each shard's connection string"},
+      {"--map", Option::Kind::optional, "A CSV file of the fleet's ranges or ring tokens"},
+      {"--inclusive", Option::Kind::optional,
+       "Which bound of its ranges is inside: lower, upper or both"}},
+     init});
 
 }  // namespace
 }  // namespace ballast::cli

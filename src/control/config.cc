@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <sstream>
 
 #include "catalog/routers.h"
 #include "core/error.h"
@@ -233,6 +234,17 @@ toml::table document_in(const std::string& path) {
   return document([&] { return toml::parse_file(path); });
 }
 
+std::string toml_string(const std::string& text) {
+  std::ostringstream quoted;
+  quoted << toml::toml_formatter(toml::value(text), toml::format_flags::allow_unicode_strings);
+  return quoted.str();
+}
+
+std::string toml_array(std::vector<std::string> texts) {
+  for (std::string& text : texts) text = toml_string(text);
+  return "[" + join(texts, ", ") + "]";
+}
+
 }  // namespace
 
 Config parse_config(std::string_view text, const std::string& path) {
@@ -243,6 +255,30 @@ Config read_config(const std::string& path) { return read_document(document_in(p
 
 std::string read_catalog_url(const std::string& path) {
   return required(document_in(path), "catalog", "host=db1 dbname=app user=ballast");
+}
+
+std::string format_config(const Config& config) {
+  std::string text = fmt::format("catalog = {}\n", toml_string(config.catalog));
+  if (!config.placement.empty())
+    text += fmt::format("placement = {}\n", toml_string(config.placement));
+  if (!config.reference.empty())
+    text += fmt::format("reference = {}\n", toml_array(config.reference));
+  text += fmt::format("\n[key]\nhash = {}\n", toml_string(to_string(config.key.hash)));
+  if (config.key.buckets > 0) text += fmt::format("buckets = {}\n", config.key.buckets);
+  if (config.key.shift > 0) text += fmt::format("shift = {}\n", config.key.shift);
+  text += "\n[tables]\n";
+  for (const auto& [table, column] : config.tables)
+    text += fmt::format("{} = {}\n", toml_string(table), toml_string(column));
+  for (const Shard& shard : config.shards) {
+    text += fmt::format("\n[[shards]]\nname = {}\nurl = {}\n", toml_string(shard.name),
+                        toml_string(shard.url));
+    std::vector<std::string> ranges;
+    for (const auto& [owner, range] : config.owns) {
+      if (owner == shard.name) ranges.push_back(range);
+    }
+    if (!ranges.empty()) text += fmt::format("owns = {}\n", toml_array(ranges));
+  }
+  return text;
 }
 
 void validate(const Shard& shard) {

@@ -39,6 +39,9 @@ struct Config {
 // Reads `catalog` alone, so that the rest of the file may be out of date.
 [[nodiscard]] std::string read_catalog_url(const std::string& path);
 
+// The text of a file with this catalog, key, tables, shards and placement.
+[[nodiscard]] std::string format_config(const Config& config);
+
 // Fails with `invalid` for a name, address, weight or count that no shard can have.
 void validate(const Shard& shard);
 

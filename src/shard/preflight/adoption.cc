@@ -19,6 +19,9 @@ void shard_column(const Site& site, const Table& table, Findings& findings) {
     refuse(fmt::format("has type {}, but the fleet's keys are {}", key->type,
                        sql_type(site.fleet.key.type)),
            "Change the column's type, or name another shard column.");
+  } else if (key->base_type == "bpchar") {
+    refuse(fmt::format("has type {}, in which equal keys can differ by their padding", key->type),
+           "Change its type to text or varchar.");
   } else if (key->generated.starts_with('v')) {
     refuse("is a virtual generated column, which triggers cannot read",
            "Make it a stored generated column, or a plain one.");

@@ -5,6 +5,7 @@
 
 #include "core/sql_text.h"
 #include "core/text.h"
+#include "shard/fingerprint.h"
 #include "shard/preflight/checks.h"
 
 namespace ballast::shard::checks {
@@ -41,19 +42,6 @@ std::string definition(const Column* column) {
 
 bool round_trips_through_utf8(const std::string& encoding) {
   return !encoding.starts_with("EUC_") && encoding != "MULE_INTERNAL";
-}
-
-// Its columns, its count of rows and a digest of them; nothing if it is missing.
-std::vector<std::string> fingerprint(Site& site, const TableName& table) {
-  const pg::Result columns = site.connection.query(
-      "SELECT string_agg(quote_ident(attname), ', ' ORDER BY attname) FROM pg_attribute"
-      " WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped",
-      {table.sql()});
-  if (columns[0].is_null(0)) return {};
-  const pg::Result rows = site.connection.execute(
-      fmt::format("SELECT count(*), sum(hashtextextended(row({})::text COLLATE \"C\", 0)) FROM {}",
-                  columns[0].view(0), table.sql()));
-  return {columns[0].text(0), rows[0].text(0), rows[0].text(1)};
 }
 
 }  // namespace
@@ -131,10 +119,10 @@ void known_types(Site& source, Site& target, Findings& findings) {
 void same_reference_tables(const std::vector<Site*>& sites, Findings& findings) {
   for (const TableName& table : sites.front()->fleet.reference) {
     const Site* model = nullptr;
-    std::vector<std::string> expected;
+    Fingerprint expected;
     for (Site* const site : sites) {
-      const std::vector<std::string> found = fingerprint(*site, table);
-      if (found.empty()) {
+      const Fingerprint found = fingerprint(site->connection, table);
+      if (found.columns.empty()) {
         findings.push_back(
             {true,
              fmt::format("reference table \"{}\" does not exist on {}", table.display(),
@@ -147,8 +135,8 @@ void same_reference_tables(const std::vector<Site*>& sites, Findings& findings) 
         findings.push_back(
             {true,
              fmt::format("reference table \"{}\" has different {} on {} ({} rows) and {} ({} rows)",
-                         table.display(), found[0] == expected[0] ? "rows" : "columns",
-                         model->label, expected[1], site->label, found[1]),
+                         table.display(), found.columns == expected.columns ? "rows" : "columns",
+                         model->label, expected.rows, site->label, found.rows),
              "Make it the same on every shard."});
       }
     }

@@ -79,7 +79,7 @@ def test_bad_configs_get_a_clear_error_and_change_nothing(bare):
         ({"named": "loose"}, text, "citext"),
         ({"named": "pad"}, text, "character(3)"),
         ({"folded": "k"}, text, "nondeterministic", "does not own table public.folded"),
-        ({"t": "k", "named": "name"}, {"owns": OWNS}, "the fleet's keys are"),
+        ({"t": "k", "named": "name"}, text, "the fleet's keys are"),
         ({"t": "k", "lonely": "k"}, {"owns": OWNS}, '"lonely" on shard "b" does not exist'),
         ({"t": "k"}, {"owns": OWNS, "reference": ["T"]}, "listed twice"),
         ({"t": "k"}, {"owns": OWNS, "key": {"sql": "nosuch(key)"}}, "nosuch"),
