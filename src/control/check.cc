@@ -130,6 +130,11 @@ std::vector<shard::Finding> check_fleet(pg::Connection& catalog) {
   });
 
   Findings findings;
+  if (!catalog.execute("SELECT pg_has_role('pg_read_all_stats', 'USAGE')")[0].boolean(0)) {
+    findings.push_back(
+        {true, "the catalog's role lacks pg_monitor, so it cannot wait for the catalog's standbys",
+         "Grant it pg_monitor."});
+  }
   std::vector<shard::Holder> holders;
   for (std::size_t index = 0; index < fleet.shards.size(); ++index) {
     auto& connection = connections[index];

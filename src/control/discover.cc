@@ -43,8 +43,8 @@ double pages_of(const shard::Table& table) {
 
 // In order of likelihood: most tables have an "id" or a time, yet few are sharded by them.
 std::vector<Candidate> candidates_in(std::vector<shard::Table>& tables) {
-  std::stable_sort(tables.begin(), tables.end(), [](const auto& left, const auto& right) {
-    return pages_of(left) > pages_of(right);
+  std::sort(tables.begin(), tables.end(), [](const auto& left, const auto& right) {
+    return std::pair(-pages_of(left), left.name) < std::pair(-pages_of(right), right.name);
   });
   std::map<std::pair<std::string, KeyType>, std::vector<const shard::Table*>> holders;
   for (const shard::Table& table : tables) {
@@ -67,9 +67,9 @@ std::vector<Candidate> candidates_in(std::vector<shard::Table>& tables) {
     const bool usual_type = candidate.type == KeyType::integer || candidate.type == KeyType::uuid ||
                             candidate.type == KeyType::text;
     return std::tuple(usual_type, leading > 0, candidate.column != "id", candidate.tables.size(),
-                      pages_of(*candidate.tables.front()));
+                      pages_of(*candidate.tables.front()), candidate.column);
   };
-  std::stable_sort(candidates.begin(), candidates.end(), [&](const auto& left, const auto& right) {
+  std::sort(candidates.begin(), candidates.end(), [&](const auto& left, const auto& right) {
     return likelihood(left) > likelihood(right);
   });
   candidates.resize(std::min(candidates.size(), most_columns_tried));

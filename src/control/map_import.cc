@@ -27,6 +27,19 @@ struct Entry {
   std::string shard;
 };
 
+// Also "12,500", "12 500" and "12500.00". Not "12.500", which reads two ways, nor "1.2E+18", which
+// has lost digits.
+std::optional<Position> parse_position(std::string cell) {
+  for (const std::string_view zeros : {".0", ".00", ",0", ",00"}) {
+    if (cell.ends_with(zeros)) cell.resize(cell.size() - zeros.size());
+  }
+  for (std::size_t end = cell.size(); end > 4 && (cell[end - 4] == ',' || cell[end - 4] == ' ');
+       end -= 4) {
+    cell.erase(end - 4, 1);
+  }
+  return parse_integer(cell);
+}
+
 std::optional<Wide> bound_in(const plan::Csv& csv, const plan::CsvRow& row, std::size_t column,
                              const KeyFunction& key) {
   const std::string& cell = row.cells[column];
@@ -34,7 +47,7 @@ std::optional<Wide> bound_in(const plan::Csv& csv, const plan::CsvRow& row, std:
                                              "minvalue", "maxvalue", "inf",      "-inf",
                                              "+inf",     "infinity", "-infinity"};
   if (open.contains(to_lower(cell)) && column != token_column) return std::nullopt;
-  if (const auto number = parse_integer(cell)) return *number;
+  if (const auto number = parse_position(cell)) return *number;
   // Such as a date, where the key is its own position.
   if (key.hash == KeyHash::none && key.buckets == 0 && key.type != KeyType::integer) {
     if (const auto position = position_of(key, cell)) return *position;

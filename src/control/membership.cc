@@ -11,6 +11,7 @@
 #include "control/drift.h"
 #include "control/members.h"
 #include "core/error.h"
+#include "core/shell_word.h"
 #include "core/sql_text.h"
 #include "shard/fence_state.h"
 #include "shard/shard.h"
@@ -27,7 +28,8 @@ void require_empty_handed(const Map& map, const std::string& name) {
   throw Error(ErrorKind::refused,
               fmt::format("cannot remove shard \"{}\": it still owns {}", name, summarize(owned)),
               "",
-              fmt::format(R"(Run "ballast shard drain {}" and "ballast cleanup" first.)", name));
+              fmt::format(R"(Run "ballast shard drain {}" and "ballast cleanup" first.)",
+                          shell_word(name)));
 }
 
 // Two primaries of one shard would both take its writes (I1).

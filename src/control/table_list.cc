@@ -11,6 +11,7 @@
 #include "control/members.h"
 #include "control/table_lookup.h"
 #include "core/error.h"
+#include "core/shell_word.h"
 #include "os/fault.h"
 #include "os/interrupt.h"
 #include "shard/fence_triggers.h"
@@ -37,7 +38,7 @@ bool unlist(Fleet& fleet, const TableName& name) {
   throw Error(
       ErrorKind::refused,
       fmt::format(R"(table "{}" is sharded by "{}")", table.name.display(), table.key_column), "",
-      fmt::format("Run \"ballast table remove {}\" first.", table.name.display()));
+      fmt::format("Run \"ballast table remove {}\" first.", shell_word(table.name.display())));
 }
 
 std::string usual_column(const Fleet& fleet, pg::Connection& connection, const TableName& name) {
@@ -49,7 +50,7 @@ std::string usual_column(const Fleet& fleet, pg::Connection& connection, const T
   if (candidates.size() == 1) return *candidates.begin();
   throw Error(ErrorKind::invalid,
               fmt::format("cannot tell the shard column of table \"{}\"", name.display()), "",
-              fmt::format("Name it: ballast table add {} COLUMN", name.display()));
+              fmt::format("Name it: ballast table add {} COLUMN", shell_word(name.display())));
 }
 
 // A new map version, so that routers read the lists again.

@@ -52,7 +52,7 @@ TableName find_table(const std::string& text, const std::vector<TableName>& tabl
       found = &table;
       spellings.push_back(table.sql());
     }
-    if (spellings.size() == 1) return *found;
+    if (found != nullptr && spellings.size() == 1) return *found;
     if (spellings.size() > 1) {
       throw Error(ErrorKind::invalid,
                   fmt::format("\"{}\" could mean several tables {}", text, place), "",

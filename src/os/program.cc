@@ -64,8 +64,10 @@ int wait_for(pid_t child) {
 std::string run_program(const Invocation& invocation) {
   std::vector<std::string> arguments = invocation.arguments;
   std::vector<std::string> environment;
-  for (const auto& [name, value] : invocation.environment)
-    environment.push_back(name + "=" + value);
+  environment.reserve(invocation.environment.size());
+  for (const auto& [name, value] : invocation.environment) {
+    environment.push_back(join({name, value}, "="));
+  }
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string text = *entry;
     if (!invocation.environment.contains(text.substr(0, text.find('='))))

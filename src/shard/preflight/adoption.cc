@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "core/shell_word.h"
 #include "shard/preflight/checks.h"
 
 namespace ballast::shard::checks {
@@ -38,7 +39,7 @@ void adoptable(Site& site, Findings& findings) {
     }
     findings.push_back({true, site.name_of(table) + " does not exist",
                         fmt::format("Create it there, or run \"ballast table remove {}\".",
-                                    table.name.display())});
+                                    shell_word(table.name.display()))});
   }
   const std::vector<pg::Result> results = site.connection.execute_all(
       "SELECT has_database_privilege(current_database(), 'CREATE');" + site.with_parts + R"(

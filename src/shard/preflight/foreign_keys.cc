@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "core/settings.h"
+#include "core/shell_word.h"
 #include "core/sql_text.h"
 #include "core/text.h"
 #include "shard/preflight/checks.h"
@@ -120,7 +121,7 @@ void foreign_keys(Site& site, const Slice* slice, Findings& findings) {
                        "those rows",
                        name_of(site, key), key.parent_sql),
            fmt::format("If every shard holds it whole, run \"ballast table add {} --reference\".",
-                       key.parent_name.display())});
+                       shell_word(key.parent_name.display()))});
     }
   }
   for (const std::string& name : unvouched) {
@@ -129,7 +130,7 @@ void foreign_keys(Site& site, const Slice* slice, Findings& findings) {
          fmt::format(
              "Add the shard columns to it. Or, if the application only links rows of one key, run: "
              "ballast config set same_key_foreign_keys {}",
-             join(wanted, ","))});
+             shell_word(join(wanted, ",")))});
   }
 }
 

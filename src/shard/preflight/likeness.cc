@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/shell_word.h"
 #include "core/sql_text.h"
 #include "core/text.h"
 #include "shard/fingerprint.h"
@@ -123,11 +124,11 @@ void same_reference_tables(const std::vector<Site*>& sites, Findings& findings) 
     for (Site* const site : sites) {
       const Fingerprint found = fingerprint(site->connection, table);
       if (found.columns.empty()) {
-        findings.push_back(
-            {true,
-             fmt::format("reference table \"{}\" does not exist on {}", table.display(),
-                         site->label),
-             fmt::format("Create it there, or run \"ballast table remove {}\".", table.display())});
+        findings.push_back({true,
+                            fmt::format("reference table \"{}\" does not exist on {}",
+                                        table.display(), site->label),
+                            fmt::format("Create it there, or run \"ballast table remove {}\".",
+                                        shell_word(table.display()))});
       } else if (model == nullptr) {
         model = site;
         expected = found;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/shell_word.h"
 #include "pg/durability.h"
 #include "shard/preflight/checks.h"
 
@@ -100,7 +101,7 @@ void standbys(Site& site, Findings& findings) {
                       fmt::format("{} has {} of its {} required standbys", site.label, streaming,
                                   site.member.standbys),
                       fmt::format("Bring them back, or run \"ballast shard set {} --standbys {}\".",
-                                  site.member.name, streaming)});
+                                  shell_word(site.member.name), streaming)});
 }
 
 void change_capture(Site& source, Findings& findings) {
@@ -160,7 +161,7 @@ void capacity(Site& source, Site& target, const Slice& slice, const Slice& stale
   if (needed <= free) return;
   const std::string remedy =
       fmt::format(R"(Move less to it, or add disk and run "ballast shard set {} --capacity SIZE".)",
-                  target.member.name);
+                  shell_word(target.member.name));
   if (slice.empty()) {
     findings.push_back(
         {false, fmt::format("{} is over its capacity of {}", target.label, format_bytes(declared)),

@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "core/shell_word.h"
 #include "core/sql_text.h"
 #include "shard/own_tables.h"
 #include "shard/preflight/checks.h"
@@ -141,7 +142,7 @@ void unlisted_tables(Site& site, Findings& findings) {
              R"(table "{}" on {} has the shard column "{}" but is not listed, so its rows would stay behind)",
              table.display(), site.label, row.view(2)),
          fmt::format(R"(Run "ballast table add {0} {1}", or "ballast table add {0} --ignore".)",
-                     table.display(), row.view(2))});
+                     shell_word(table.display()), shell_word(row.text(2)))});
   }
 }
 

@@ -34,7 +34,7 @@ def obstacles(fleet):
 def assert_lists(problems, *expected):
     """Each of `expected` holds the words of one problem, and there is no other problem."""
     for words in expected:
-        assert any(all(word in problem for word in words) for problem in problems), (words, problems)
+        assert any(all(word in problem for word in words) for problem in problems), problems
     for problem in problems:
         assert any(all(word in problem for word in words) for words in expected), problem
 

@@ -61,7 +61,8 @@ def test_an_interrupted_init_takes_everything_back(lab):
 
 
 def test_bad_configs_get_a_clear_error_and_change_nothing(bare):
-    bare.everywhere("CREATE EXTENSION citext; CREATE TABLE named (name text, loose citext, pad char(3))")
+    bare.everywhere("CREATE EXTENSION citext;"
+                    "CREATE TABLE named (name text, loose citext, pad char(3))")
     bare["a"].sql("CREATE TABLE lonely (k int)")
     bare.everywhere("""CREATE COLLATION ci (provider = icu, locale = 'und-u-ks-level2',
                        deterministic = false); CREATE TABLE folded (k text COLLATE ci)""")
@@ -119,7 +120,8 @@ def test_names_are_found_as_people_write_them(lab):
                         CREATE TABLE "Odd ""Name"".x" ("Tenant Id" uuid)''')
     fleet.init({"Invoices": "TENANT", 'Odd "Name".x': '"Tenant Id"'}, key={"hash": "postgres"},
                placement="even", routers=["api", "jobs"])
-    assert [(table["name"], table["column"]) for table in fleet.json("table", "list")["tables"]] == [
+    listed = fleet.json("table", "list")["tables"]
+    assert [(table["name"], table["column"]) for table in listed] == [
         ("billing.invoices", "tenant"), ('Odd "Name".x', "Tenant Id")]
     assert fleet.json("config", "show", "routers")["settings"]["routers"]["value"] == "api,jobs"
 
@@ -134,7 +136,8 @@ def test_a_map_of_ring_tokens_is_imported(bare):
 
 @pytest.mark.parametrize("key", [{"buckets": 16}, {"sql": "key % 16", "buckets": 16}])
 def test_a_tenant_directory_becomes_pins(bare, key):
-    bare["a"].sql("""CREATE TABLE tenants AS SELECT id, CASE WHEN id % 3 = 0 THEN 'a' ELSE 'b' END AS home
+    bare["a"].sql("""CREATE TABLE tenants AS
+                     SELECT id, CASE WHEN id % 3 = 0 THEN 'a' ELSE 'b' END AS home
                      FROM generate_series(1, 3000) id""")
     bare["b"].sql("INSERT INTO t SELECT generate_series(1, 3), 1")
     bare.configure({"t": "k"}, key=key)
@@ -187,7 +190,8 @@ def test_uninstall_waits_for_moves_and_leaves_only_the_rows(fleet):
     fleet["b"].sql("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", name)
     fleet["b"].sql(f"CREATE PUBLICATION {name}")
     assert "--yes" in fleet.fails("uninstall", yes=False)
-    assert "fault fired" in fleet.run("uninstall", fault="uninstall.database:kill", check=False).stderr
+    crashed = fleet.run("uninstall", fault="uninstall.database:kill", check=False)
+    assert "fault fired" in crashed.stderr
     fleet.run("uninstall")
     assert not installed(fleet) and not leftovers(fleet)
     assert [fleet[shard].value("SELECT count(*) FROM t") for shard in "ab"] == [500, 1000]
@@ -201,3 +205,10 @@ def test_uninstall_never_drops_the_applications_objects(fleet):
     printed = fleet.fails("uninstall")
     assert all(name in printed for name in ("ballast.notes", "public.mine", "public.by_position"))
     assert_fenced(fleet)
+
+
+def test_a_newer_format_is_refused(fleet):
+    fleet["b"].sql("UPDATE ballast.shard SET format = format + 1")
+    assert "newer ballast" in fleet.fails("init")
+    fleet.catalog.sql("UPDATE ballast.fleet SET format = format + 1")
+    assert "the catalog was written by a newer ballast" in fleet.fails("locate", "1")

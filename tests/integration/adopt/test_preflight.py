@@ -52,7 +52,8 @@ def test_b13_types_must_hold_the_same_values(bare):
         CREATE DOMAIN pairs AS pair[]; ALTER TABLE t ADD p pairs""")
     bare["a"].sql("ALTER TYPE mood ADD VALUE 'it''s new'")
     bare["b"].sql("ALTER TYPE pair ADD ATTRIBUTE extra text")
-    assert_refused(bare, ["enum public.mood", 'shard "b"', "it's new"], ["type public.pair", "extra"])
+    assert_refused(bare, ["enum public.mood", 'shard "b"', "it's new"],
+                   ["type public.pair", "extra"])
     bare["b"].sql("ALTER TYPE pair DROP ATTRIBUTE extra")
     bare["b"].sql(obstacles(bare)[0]["remedy"])
     assert not obstacles(bare)

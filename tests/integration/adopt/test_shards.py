@@ -17,7 +17,8 @@ SCHEMA = """
                              loud text GENERATED ALWAYS AS (upper(code)) STORED);
     CREATE TABLE "Billing"."Line Items" (k bigint, id int, m mood, c int REFERENCES currencies,
                                          PRIMARY KEY (k, id)) PARTITION BY HASH (id);
-    CREATE TABLE "Billing".p0 PARTITION OF "Billing"."Line Items" FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+    CREATE TABLE "Billing".p0 PARTITION OF "Billing"."Line Items"
+        FOR VALUES WITH (MODULUS 1, REMAINDER 0);
     CREATE TABLE schema_versions (number int);
     CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RETURN NEW; END $$;
     CREATE TRIGGER stamp BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION stamp();

@@ -101,6 +101,12 @@ TEST(MapImport, TokensWrapAround) {
   EXPECT_EQ(imported("token,shard\n99,a\n"), "a0..100 ");
 }
 
+TEST(MapImport, NumbersReadAsSpreadsheetsShowThem) {
+  EXPECT_EQ(imported("lo;shard\n0.00;a\n1,250,000;b\n2 000 000;a\n", "", 3'000'000),
+            "a0..1250000 b1250000..2000000 a2000000..3000000 ");
+  EXPECT_PRED2(says, error_of([] { return imported("lo,shard\n50.000,a\n"); }), "50.000");
+}
+
 TEST(MapImport, BadRowsAreNamed) {
   EXPECT_PRED2(says, error_of([] { return imported("token,shard\n1,a\n1.2E+18,b\n"); }), "1.2E+18");
   EXPECT_PRED2(says, error_of([] { return imported("token,shard\n1,z\n"); }), "no shard \"z\"");
