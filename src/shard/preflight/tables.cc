@@ -54,6 +54,36 @@ constexpr std::array flaws = {
          "LEVEL SECURITY;"},
 };
 
+// A generated column that the table's rows would have been named by, if any.
+const Column* generated_identity(const Table& table) {
+  std::vector<std::string> names = {table.key_column};
+  for (const Leaf& leaf : table.leaves) {
+    names.insert(names.end(), leaf.replica_identity.begin(), leaf.replica_identity.end());
+  }
+  for (const std::string& name : names) {
+    const Column* const column = table.column(name);
+    if (column != nullptr && !column->generated.empty()) return column;
+  }
+  return nullptr;
+}
+
+Finding no_identity(const Site& site, const Table& table) {
+  const std::string problem =
+      site.name_of(table) + " has no usable replica identity, so its changed rows cannot be named";
+  const std::string alter = table.partitioned ? "run for each partition: ALTER TABLE PARTITION"
+                                              : "run: ALTER TABLE " + table.name.sql();
+  if (const Column* const column = generated_identity(table)) {
+    return {true, fmt::format("{}: column \"{}\" is generated", problem, column->name),
+            fmt::format("Create a unique index on plain NOT NULL columns, and {} REPLICA IDENTITY "
+                        "USING INDEX NAME;",
+                        alter)};
+  }
+  return {true, problem,
+          fmt::format("Give it a primary key that is not deferrable, with REPLICA IDENTITY "
+                      "DEFAULT. Or {} REPLICA IDENTITY FULL;",
+                      alter)};
+}
+
 void virtual_columns(const Site& site, const Table& table, Findings& findings) {
   if (std::none_of(table.leaves.begin(), table.leaves.end(),
                    [](const Leaf& leaf) { return leaf.full_identity; }))
@@ -78,15 +108,7 @@ void identities(Site& site, Findings& findings) {
     const Table& table = site.tables[n];
     const std::vector<std::string> identity = row_identity(table);
     if (identity.empty()) {
-      findings.push_back(
-          {true,
-           site.name_of(table) +
-               " has no usable replica identity, so its changed rows cannot be named",
-           fmt::format("Give it a primary key that is neither deferrable nor generated, with "
-                       "REPLICA IDENTITY DEFAULT. Or run{}: "
-                       "ALTER TABLE {} REPLICA IDENTITY FULL;",
-                       table.partitioned ? ", for each partition" : "",
-                       table.partitioned ? "PARTITION" : table.name.sql())});
+      findings.push_back(no_identity(site, table));
       continue;
     }
     virtual_columns(site, table, findings);

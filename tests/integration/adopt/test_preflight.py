@@ -46,6 +46,15 @@ def test_b10_virtual_columns_are_refused_only_with_full_identity_or_as_the_key(l
     assert_refused(fleet, ['"t" on shard "a"', 'virtual generated column "g"'])
 
 
+def test_b10_a_generated_column_in_the_only_key_is_named(bare):
+    adopt(bare, """CREATE TABLE g (id bigint, k bigint GENERATED ALWAYS AS (id / 10) STORED,
+                                   PRIMARY KEY (k, id))""", "g")
+    assert_refused(bare, ['table "g"', 'column "k" is generated'])
+    bare.everywhere("CREATE UNIQUE INDEX by_id ON g (id);"
+                    "ALTER TABLE g REPLICA IDENTITY USING INDEX by_id")
+    assert not obstacles(bare)
+
+
 def test_b13_types_must_hold_the_same_values(bare):
     adopt(bare, """
         CREATE TYPE mood AS ENUM ('calm'); CREATE TYPE pair AS (m mood[], n int);
