@@ -69,10 +69,12 @@ Map load_map(pg::Connection& catalog, std::optional<std::int64_t> version) {
   auto stamp = stamps.begin();
   for (const std::string& shard : head[0].array(1)) map.stamps[shard] = std::stoll(*stamp++);
 
-  const std::vector<pg::Result> parts = catalog.execute_all(
-      fmt::format("SELECT first, last, shard FROM ballast.map_span WHERE {0} ORDER BY first;"
-                  "SELECT key, shard FROM ballast.map_pin WHERE {0} ORDER BY key",
-                  fmt::format("since <= {0} AND (until IS NULL OR until > {0})", map.version)));
+  const std::vector<pg::Result> parts = catalog.execute_all(fmt::format(
+      "SELECT first, last, shard FROM ballast.map_span WHERE {0} ORDER BY first;"
+      "SELECT key, shard FROM ballast.map_pin WHERE {0} ORDER BY key;"
+      "SELECT key, column_name, owners FROM ballast.map_salt WHERE version = {1}",
+      fmt::format("since <= {0} AND (until IS NULL OR until > {0})", map.version), map.version));
+  for (const pg::Row row : parts[2]) map.salts[row.text(0)] = {row.text(1), row.array(2)};
   for (const pg::Row row : parts[0]) {
     map.spans.push_back({{row.integer(0), row.integer(1)}, row.text(2)});
   }
@@ -105,6 +107,10 @@ void publish_map(pg::Connection& catalog, const Map& current, const Map& next,
     UPDATE ballast.fleet SET version = $1 RETURNING pg_notify('ballast_map', version::text))",
                 {current.version + 1, current_operator(), why, array_of(next.stamps, first_of),
                  array_of(next.stamps, second_of)});
+  for (const auto& [key, salt] : next.salts) {
+    catalog.query("INSERT INTO ballast.map_salt VALUES ($1, $2, $3, $4)",
+                  {current.version + 1, key, salt.column, sql::array(salt.owners)});
+  }
 }
 
 }  // namespace ballast::catalog

@@ -9,11 +9,6 @@
 namespace ballast::catalog {
 namespace {
 
-KeySet keys_in(const pg::Row& row, int column) {
-  const std::vector<std::string> keys = row.array(column);
-  return {keys.begin(), keys.end()};
-}
-
 std::optional<double> optional_real(const pg::Row& row, int column) {
   return row.is_null(column) ? std::nullopt : std::optional(row.real(column));
 }
@@ -27,12 +22,13 @@ std::vector<Move> select_moves(pg::Connection& catalog, const std::string& condi
         lag_bytes, waiting, error, base_version, notice, seal, version, handed_over, pause_ms,
         extract(epoch FROM coalesce(switched_at, finished_at, clock_timestamp()) - started_at),
         extract(epoch FROM clock_timestamp() - switched_at),
-        extract(epoch FROM clock_timestamp() - created_at), has_turn, held
+        extract(epoch FROM clock_timestamp() - created_at), has_turn, held, ways
       FROM ballast.move WHERE {} ORDER BY id)",
                                                        condition))) {
     const MoveRequest request{row.text(0),
                               row.text(1),
-                              {parse_multirange(row.view(2)), keys_in(row, 3), keys_in(row, 4)},
+                              {parse_multirange(row.view(2)), to_key_set(row.array(3)),
+                               to_key_set(row.array(4)), parse_ways(row.array(37))},
                               row.text(5),
                               row.text(6),
                               row.integer(7),
@@ -71,12 +67,13 @@ std::int64_t create_move(pg::Connection& catalog, const MoveRequest& request) {
   return catalog
       .query(R"(
     INSERT INTO ballast.move (source, target, ranges, keys, plan, undoes, reason, who,
-                              estimated_bytes, max_rate, base_version)
-    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, (SELECT version FROM ballast.fleet))
+                              estimated_bytes, max_rate, ways, base_version)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, (SELECT version FROM ballast.fleet))
     RETURNING id)",
              {request.from, request.to, to_multirange(request.slice.ranges),
               sql::array(request.slice.keys), request.plan, request.undoes, request.reason,
-              current_operator(), request.estimated_bytes, request.max_rate})[0]
+              current_operator(), request.estimated_bytes, request.max_rate,
+              sql::array(to_fields(request.slice.ways))})[0]
       .integer(0);
 }
 

@@ -128,7 +128,7 @@ int run_rollback(const Arguments& arguments) {
                                        move->to, move->from));
   const MoveRequest back{move->to,
                          move->from,
-                         {move->slice.ranges, move->slice.keys},
+                         {move->slice.ranges, move->slice.keys, {}, move->slice.ways},
                          fmt::format("rollback of move {}", move->id),
                          "",
                          move->estimated_bytes,

@@ -133,6 +133,7 @@ bool shard_in_use(pg::Connection& shard) {
   return shard
       .execute(
           "SELECT NOT isempty(owned) OR EXISTS (SELECT FROM ballast.pin WHERE owner = name)"
+          " OR EXISTS (SELECT FROM ballast.salt x WHERE cardinality(x.owned) > 0)"
           " OR EXISTS (SELECT FROM ballast.transfer WHERE fenced AND NOT switched)"
           " FROM ballast.shard")[0]
       .boolean(0);

@@ -29,15 +29,14 @@ void require_possible(const MoveRequest& request, const Fleet& fleet, const Map&
   if (request.from == request.to || request.slice.empty()) {
     throw Error(ErrorKind::invalid, what + ": nothing would change");
   }
-  for (const auto& [owner, part] :
-       by_owner(map, request.slice.ranges, request.slice.keys, locate)) {
+  for (const auto& [owner, part] : by_owner(map, request.slice, locate)) {
     if (owner == request.from) continue;
     throw Error(ErrorKind::refused,
                 fmt::format(R"({}: shard "{}" owns {}, not shard "{}")", what, owner,
                             summarize(part), request.from),
                 "", R"(See "ballast map show", and plan again.)");
   }
-  const Slice slice = slice_of(map, request.slice.ranges, request.slice.keys, locate);
+  const Slice slice = slice_of(map, request.slice, locate);
   for (const Move& other : open) {
     if (other.unfinished() && overlap(slice, other.slice, locate)) {
       throw Error(
@@ -53,7 +52,7 @@ std::optional<std::int64_t> same_move(const MoveRequest& request, const std::vec
   for (const Move& move : open) {
     if (move.unfinished() && move.stage != Stage::aborting && move.from == request.from &&
         move.to == request.to && move.slice.ranges == request.slice.ranges &&
-        move.slice.keys == request.slice.keys) {
+        move.slice.keys == request.slice.keys && move.slice.ways == request.slice.ways) {
       return move.id;
     }
   }
@@ -69,7 +68,7 @@ void preflight(pg::Connection& catalog, const std::vector<MoveRequest>& requests
   for (const MoveRequest& request : requests) {
     if (same_move(request, moves)) continue;
     require_possible(request, fleet, map, moves, locate);
-    const Slice slice = slice_of(map, request.slice.ranges, request.slice.keys, locate);
+    const Slice slice = slice_of(map, request.slice, locate);
     pg::Connection source = shard::open(fleet, request.from);
     pg::Connection target = shard::open(fleet, request.to);
     const Slice stale = move::stale_part(slice, request.to, moves, locate);

@@ -16,7 +16,7 @@ Reshaped publish_spans(pg::Connection& catalog, const Map& current, std::vector<
   if (spans == current.spans) return change;
   std::ranges::set_difference(current.spans, spans, std::back_inserter(change.removed));
   std::ranges::set_difference(spans, current.spans, std::back_inserter(change.added));
-  const Map next{++change.version, std::move(spans), current.pins, current.stamps};
+  const Map next{++change.version, std::move(spans), current.pins, current.stamps, current.salts};
   pg::Transaction transaction(catalog);
   catalog::publish_map(catalog, current, next, why);
   transaction.commit();

@@ -89,6 +89,7 @@ double estimate_bytes(const Stats& stats, const Slice& slice) {
     if (!key.pinned && slice.ranges.contains(key.position)) bytes -= key.load.bytes;
     if (slice.contains(key.key, key.position)) bytes += key.load.bytes;
   }
+  if (slice.ways) bytes *= static_cast<double>(slice.ways->chosen.size()) / slice.ways->count;
   return std::max(bytes, 0.0);
 }
 
@@ -125,6 +126,7 @@ Json to_json(const MoveStatus& status) {
           {"to", move.to},
           {"ranges", to_strings(move.slice.ranges)},
           {"keys", move.slice.keys},
+          {"slice", summarize(move.slice)},
           {"rows_copied", progress.rows_copied},
           {"bytes_copied", progress.bytes_copied},
           {"rows_repaired", progress.rows_repaired},

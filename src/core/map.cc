@@ -81,10 +81,17 @@ Slice slice_of(const Map& map, const RangeSet& ranges, const KeySet& keys, const
   return slice;
 }
 
+Slice slice_of(const Map& map, const Slice& wanted, const Locator& locate) {
+  return wanted.ways ? wanted : slice_of(map, wanted.ranges, wanted.keys, locate);
+}
+
 Slice holdings(const Map& map, std::string_view shard, const Locator& locate) {
   KeySet keys;
   for (const auto& [key, pinned_to] : map.pins) {
     if (pinned_to == shard) keys.insert(key);
+  }
+  for (const auto& [key, salt] : map.salts) {
+    if (std::ranges::count(salt.owners, shard) > 0) keys.insert(key);
   }
   return slice_of(map, ranges_of(map, shard), keys, locate);
 }
@@ -98,6 +105,31 @@ std::map<std::string, Slice> by_owner(const Map& map, const RangeSet& ranges, co
   std::map<std::string, Slice> slices;
   for (auto& [shard, owned] : pieces) slices[shard].ranges = RangeSet(std::move(owned));
   for (const std::string& key : keys) slices[owner(map, key, locate(key))].keys.insert(key);
+  return slices;
+}
+
+std::map<std::string, Slice> by_owner(const Map& map, const Slice& wanted, const Locator& locate) {
+  for (const auto& [key, salt] : map.salts) {
+    if (!wanted.keys.contains(key)) continue;
+    throw Error(ErrorKind::refused, fmt::format("cannot move key {} as a whole: it is salted", key),
+                "", fmt::format("Run \"ballast unsalt {}\" first.", key));
+  }
+  if (!wanted.ways) return by_owner(map, wanted.ranges, wanted.keys, locate);
+  const Ways& ways = *wanted.ways;
+  const auto salt = map.salts.find(ways.key);
+  if (salt == map.salts.end() || salt->second.column != ways.column ||
+      std::ssize(salt->second.owners) != ways.count) {
+    throw Error(ErrorKind::refused,
+                fmt::format("key {} is no longer salted {} ways by \"{}\"", ways.key, ways.count,
+                            ways.column),
+                "", R"(Use "ballast salt" or "ballast unsalt" instead.)");
+  }
+  std::map<std::string, Slice> slices;
+  for (const int way : ways.chosen) {
+    std::optional<Ways>& part = slices[salt->second.owners.at(way)].ways;
+    if (!part) part = Ways{ways.key, ways.column, ways.count};
+    part->chosen.insert(way);
+  }
   return slices;
 }
 
@@ -118,6 +150,9 @@ Map after_move(Map map, std::int64_t move, const Slice& slice, const std::string
   });
   map.spans = std::move(spans);
   for (const std::string& key : slice.keys) map.pins[key] = to;
+  if (slice.ways) {
+    for (const int way : slice.ways->chosen) map.salts.at(slice.ways->key).owners.at(way) = to;
+  }
   map.stamps[from] ^= stamp_of_move(move);
   map.stamps[to] ^= stamp_of_move(move);
   ++map.version;

@@ -29,6 +29,8 @@ struct Map {
   // Every shard of the fleet, with a digest of the moves that changed what it owns. A shard keeps
   // the same digest, so equal stamps mean that shard and map agree; see ballast.guard_map().
   std::map<std::string, std::int64_t, std::less<>> stamps;
+  // Salted keys. Each is pinned too, to the owner of its way 0.
+  std::map<std::string, Salt, std::less<>> salts;
 
   bool operator==(const Map&) const = default;
 };
@@ -44,11 +46,18 @@ void validate(const std::vector<Span>& spans, Range domain);
 // The slice of `ranges` and `keys` under this map: other pins inside the ranges stay behind.
 [[nodiscard]] Slice slice_of(const Map& map, const RangeSet& ranges, const KeySet& keys,
                              const Locator& locate);
-// All that a shard owns.
+// The same for a slice as it was asked for, which may be one of ways.
+[[nodiscard]] Slice slice_of(const Map& map, const Slice& wanted, const Locator& locate);
+// All that a shard owns, and the whole of each salted key of which it owns a way.
 [[nodiscard]] Slice holdings(const Map& map, std::string_view shard, const Locator& locate);
 // The ranges and keys, grouped by the shard that owns them.
 [[nodiscard]] std::map<std::string, Slice> by_owner(const Map& map, const RangeSet& ranges,
                                                     const KeySet& keys, const Locator& locate);
+
+// The same for a slice. Fails with `refused` for the whole of a salted key, or for ways of a key
+// that is not salted like that.
+[[nodiscard]] std::map<std::string, Slice> by_owner(const Map& map, const Slice& wanted,
+                                                    const Locator& locate);
 
 // What a move adds, by exclusive or, to the stamps of its two shards.
 [[nodiscard]] std::int64_t stamp_of_move(std::int64_t move);

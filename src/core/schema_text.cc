@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/error.h"
+#include "core/salt.h"
 #include "core/text.h"
 
 namespace ballast {
@@ -15,7 +16,7 @@ std::string schema_for(const KeyFunction& function, std::string_view statements)
       " IMMUTABLE PARALLEL SAFE RETURN {};"
       "GRANT EXECUTE ON FUNCTION ballast.position_of TO PUBLIC; {}",
       hash_functions_sql(), sql_type(function.type), position_sql(function, "key"),
-      replace_all(std::string(statements), "{{key}}", sql_type(function.type)));
+      replace_all(way_function_sql + std::string(statements), "{{key}}", sql_type(function.type)));
 }
 
 void require_known_format(std::string_view what, std::int64_t found, int known) {

@@ -68,9 +68,8 @@ Gate fence_gate(pg::Connection& source, const Fleet& fleet, const Move& move,
       if (std::find(proved.begin(), proved.end(), std::to_string(leaf.oid)) != proved.end())
         continue;
       if (!source
-               .execute(fmt::format(
-                   "SELECT FROM ONLY {} t WHERE {} LIMIT 1", leaf.name,
-                   slice_sql(fleet.key, left, "t." + sql::identifier(table.key_column))))
+               .execute(fmt::format("SELECT FROM ONLY {} t WHERE {} LIMIT 1", leaf.name,
+                                    shard::rows_sql(fleet.key, left, table, "t.")))
                .empty()) {
         return fmt::format(
             R"(proof: table {} on shard "{}" holds rows of the slice that were never proved)",

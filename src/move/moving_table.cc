@@ -57,7 +57,7 @@ MovingTable::MovingTable(shard::Table source, shard::Table target, const KeyFunc
                          const Slice& slice)
     : source_(std::move(source)),
       target_(std::move(target)),
-      slice_sql_(slice_sql(function, slice, key())),
+      slice_sql_(shard::rows_sql(function, slice, source_, "t.")),
       reachable_(index_reaches(function, slice)) {
   require_same_columns(source_, target_);
   for (const Column& column : source_.columns) {

@@ -23,14 +23,14 @@ constexpr Seconds preflight_lasts(300);
 Slice current_slice(Job& job, const Locator& locate) {
   const Move& move = job.move();
   const Map map = catalog::load_map(job.catalog());
-  for (const auto& [owner, part] : by_owner(map, move.slice.ranges, move.slice.keys, locate)) {
+  for (const auto& [owner, part] : by_owner(map, move.slice, locate)) {
     if (owner == move.from) continue;
     throw catalog::Abandon({ErrorKind::refused,
                             fmt::format(R"(move {} is out of date: shard "{}" now owns {})",
                                         move.id, owner, summarize(part)),
                             "", "Plan again."});
   }
-  return slice_of(map, move.slice.ranges, move.slice.keys, locate);
+  return slice_of(map, move.slice, locate);
 }
 
 // Another move that is changing some of the same rows, on either shard.

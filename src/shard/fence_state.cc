@@ -1,6 +1,6 @@
 #include "shard/fence_state.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "core/slice.h"
 #include "core/sql_text.h"
@@ -19,18 +19,13 @@ struct Fenced {
   Slice slice;
 };
 
-KeySet keys_in(const pg::Row& row, int column) {
-  const std::vector<std::string> keys = row.array(column);
-  return {keys.begin(), keys.end()};
-}
-
 // The keys that are owned here and in no move, or a part of them: a key left out is only slower.
 Slice settled_keys(pg::Connection& connection, const KeyFunction& function,
-                   const std::vector<Fenced>& fenced) {
+                   const std::vector<Fenced>& fenced, const KeySet& salted) {
   const RangeSet owned =
       parse_multirange(connection.execute("SELECT owned FROM ballast.shard")[0].view(0));
   Slice settled{owned};
-  KeySet moving;
+  KeySet moving = salted;
   for (const Fenced& transfer : fenced) {
     settled.ranges = settled.ranges - transfer.slice.ranges;
     moving.insert(transfer.slice.keys.begin(), transfer.slice.keys.end());
@@ -58,14 +53,27 @@ Slice settled_keys(pg::Connection& connection, const KeyFunction& function,
 
 // PL/pgSQL keeps a body's plan for the session, but looks its names up on the caller's
 // search_path. So the body only calls a SQL function, which is parsed now and inlined then.
-std::string cached_function(const std::string& name, const std::string& argument_type,
+std::string cached_function(const std::string& name, const std::string& parameters,
                             const std::string& result_type, const std::string& expression) {
+  std::vector<std::string> arguments;
+  for (const std::string& parameter : split(parameters, ','))
+    arguments.push_back(split(trim(parameter), ' ').front());
   return fmt::format(
-      "CREATE OR REPLACE FUNCTION ballast.{0}_now(key {1}) RETURNS {2} STABLE RETURN {3};"
-      "CREATE OR REPLACE FUNCTION ballast.{0}(key {1}) RETURNS {2} STABLE LANGUAGE plpgsql"
-      " AS 'BEGIN RETURN ballast.{0}_now(key); END';"
+      "CREATE OR REPLACE FUNCTION ballast.{0}_now({1}) RETURNS {2} STABLE RETURN {3};"
+      "CREATE OR REPLACE FUNCTION ballast.{0}({1}) RETURNS {2} STABLE LANGUAGE plpgsql"
+      " AS 'BEGIN RETURN ballast.{0}_now({4}); END';"
       "GRANT EXECUTE ON FUNCTION ballast.{0}, ballast.{0}_now TO PUBLIC;",
-      name, argument_type, result_type, expression);
+      name, parameters, result_type, expression, join(arguments, ", "));
+}
+
+// A caller that names no way, or one of an older salting, may mean any of the key's rows.
+std::string departs_sql(const KeyFunction& function, const Slice& slice) {
+  if (!slice.ways) return slice_sql(function, slice, "key");
+  const Ways& ways = *slice.ways;
+  return fmt::format(
+      "{} AND ((column_name, ways) IS DISTINCT FROM ({}, {}) OR way IN ({}) IS NOT FALSE)",
+      slice_sql(function, {{}, {ways.key}}, "key"), sql::literal(ways.column), ways.count,
+      fmt::join(ways.chosen, ", "));
 }
 
 }  // namespace
@@ -80,30 +88,39 @@ void rewrite_fence(pg::Connection& connection, const KeyFunction& function) {
       "SET LOCAL idle_in_transaction_session_timeout = '5s'; SELECT FROM ballast.shard FOR UPDATE");
   std::vector<Fenced> fenced;
   for (const pg::Row row :
-       connection.execute("SELECT move, outbound, peer, ranges, keys, except_keys"
+       connection.execute("SELECT move, outbound, peer, ranges, keys, except_keys, ways"
                           " FROM ballast.transfer WHERE fenced ORDER BY move DESC")) {
     fenced.push_back({row.integer(0),
                       row.boolean(1),
                       row.text(2),
-                      {parse_multirange(row.view(3)), keys_in(row, 4), keys_in(row, 5)}});
+                      {parse_multirange(row.view(3)), to_key_set(row.array(4)),
+                       to_key_set(row.array(5)), parse_ways(row.array(6))}});
   }
   std::vector<std::string> departures;
   std::string destinations;
   for (const Fenced& transfer : fenced) {
     if (!transfer.outbound) continue;
     departures.push_back(fmt::format("CASE WHEN {} THEN {} END",
-                                     slice_sql(function, transfer.slice, "key"), transfer.move));
+                                     departs_sql(function, transfer.slice), transfer.move));
     destinations += fmt::format(" WHEN {} THEN {}", transfer.move, sql::literal(transfer.peer));
   }
-  const std::string key_type = sql_type(function.type);
+  // A key whose ways are all here, or all elsewhere, is like any other once no move has it.
+  const KeySet salted = to_key_set(connection
+                                       .execute(R"(
+    SELECT key FROM ballast.salt x WHERE cardinality(owned) NOT IN (0, ways)
+      OR EXISTS (SELECT FROM ballast.transfer t WHERE t.fenced AND t.ways[1] = x.key::text))")
+                                       .column(0));
+  const std::string key = "key " + sql_type(function.type);
   connection.execute(
       cached_function(
-          "unsettled", key_type, "boolean",
-          "NOT " + slice_sql(function, settled_keys(connection, function, fenced), "key")) +
-      cached_function("departures", key_type, "bigint[]",
+          "unsettled", key, "boolean",
+          "NOT " + slice_sql(function, settled_keys(connection, function, fenced, salted), "key")) +
+      cached_function("salted", key, "boolean", slice_sql(function, {{}, salted}, "key")) +
+      cached_function("departures", key + ", column_name text, ways integer, way integer",
+                      "bigint[]",
                       "array_remove(ARRAY[" + join(departures, ", ") + "]::bigint[], NULL)") +
-      cached_function("destination", "bigint", "text",
-                      "CASE key WHEN 0 THEN NULL" + destinations + " END"));
+      cached_function("destination", "move bigint", "text",
+                      "CASE move WHEN 0 THEN NULL" + destinations + " END"));
 }
 
 }  // namespace ballast::shard

@@ -21,8 +21,12 @@ std::string trigger_function(pg::Connection& connection, const std::string& key_
       "ballast.fence_" + connection.query("SELECT left(md5($1), 12)", {key_column})[0].text(0);
   // STABLE, so that the guard judges the snapshot that the statement itself read from.
   const std::string body = fmt::format(R"(BEGIN
-  IF TG_OP <> 'INSERT' THEN PERFORM ballast.guard(OLD.{0}); END IF;
-  IF TG_OP <> 'DELETE' AND (NEW.{0} = OLD.{0}) IS NOT TRUE THEN PERFORM ballast.guard(NEW.{0}); END IF;
+  IF TG_OP = 'INSERT' THEN NULL;
+  ELSIF ballast.salted(OLD.{0}) THEN PERFORM ballast.guard_row(OLD.{0}, OLD);
+  ELSE PERFORM ballast.guard(OLD.{0}); END IF;
+  IF TG_OP = 'DELETE' THEN NULL;
+  ELSIF ballast.salted(NEW.{0}) THEN PERFORM ballast.guard_row(NEW.{0}, NEW);
+  ELSIF (NEW.{0} = OLD.{0}) IS NOT TRUE THEN PERFORM ballast.guard(NEW.{0}); END IF;
   RETURN NULL;
 END)",
                                        sql::identifier(key_column));

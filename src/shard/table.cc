@@ -82,6 +82,13 @@ std::vector<Table> describe_tables(pg::Connection& connection,
   return described;
 }
 
+std::string rows_sql(const KeyFunction& function, const Slice& slice, const Table& table,
+                     const std::string& prefix) {
+  const bool salted = slice.ways && table.column(slice.ways->column) != nullptr;
+  return slice_sql(function, slice, prefix + sql::identifier(table.key_column),
+                   salted ? prefix + sql::identifier(slice.ways->column) : "NULL");
+}
+
 std::vector<std::string> row_identity(const Table& table) {
   for (const Index& index : table.indexes) {
     if (index.unique && streamed(table, index.columns)) return index.columns;

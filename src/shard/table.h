@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/fleet.h"
+#include "core/slice.h"
 #include "pg/connection.h"
 
 // A sharded table as one server has it.
@@ -64,6 +65,10 @@ struct Table {
 // One Table for each of `tables`, in the same order, in one round trip.
 [[nodiscard]] std::vector<Table> describe_tables(pg::Connection& connection,
                                                  const std::vector<ShardedTable>& tables);
+
+// ballast::slice_sql() for the table's rows, with `prefix` (such as "t.") before each column.
+[[nodiscard]] std::string rows_sql(const KeyFunction& function, const Slice& slice,
+                                   const Table& table, const std::string& prefix);
 
 // The columns by which a move names changed rows: some that every leaf's replica identity holds.
 // They need not be unique; a table with full identity and no key uses its shard column. Empty if

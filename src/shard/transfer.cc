@@ -20,16 +20,31 @@ std::string switch_sql(const Transfer& transfer, bool switched, std::int64_t ver
 
 void require_owned(pg::Connection& connection, const KeyFunction& function, const Slice& slice) {
   const pg::Result result = connection.query(
-      fmt::format("SELECT owned @> $1::int8multirange AND NOT EXISTS (SELECT FROM"
-                  " unnest($2::{}[]) key WHERE NOT ballast.owns(key)) FROM ballast.shard",
+      fmt::format(R"(
+    SELECT owned @> $1::int8multirange
+      AND NOT EXISTS (SELECT FROM unnest($2::{0}[]) key WHERE NOT ballast.owns(key))
+      AND NOT EXISTS (SELECT FROM unnest(w[4:]::integer[]) way
+                      WHERE ballast.holds(w[1]::{0}, w[2], w[3]::integer, way) IS NOT TRUE)
+    FROM ballast.shard, CAST($3 AS text[]) w)",
                   sql_type(function.type)),
-      {to_multirange(slice.ranges), sql::array(slice.keys)});
+      {to_multirange(slice.ranges), sql::array(slice.keys), sql::array(to_fields(slice.ways))});
   if (result[0].boolean(0)) return;
   throw Error(ErrorKind::refused,
               fmt::format("{} does not own {}, although the map says so", connection.label(),
                           summarize(slice)),
               "It may be a standby that was promoted before it had everything.",
               R"(Run "ballast check".)");
+}
+
+// Salting changes no owner: the shard that had the whole key has every way of it.
+void record_salt(pg::Connection& connection, const KeyFunction& function, const Ways& ways) {
+  connection.query(fmt::format(R"(
+    INSERT INTO ballast.salt AS x (key, column_name, ways, owned)
+    SELECT $1::{0}, $2::text, $3::integer, ARRAY(SELECT generate_series(0, $3 - 1) WHERE ballast.owns($1))
+    WHERE NOT EXISTS (SELECT FROM ballast.salt WHERE key = $1 AND (column_name, ways) = ($2, $3))
+    ON CONFLICT (key) DO UPDATE SET (column_name, ways, owned) = ($2, $3, excluded.owned))",
+                               sql_type(function.type)),
+                   {ways.key, ways.column, ways.count});
 }
 
 // Says whether any switched move is still fenced.
@@ -63,13 +78,14 @@ void drop_unread_sequences(pg::Connection& connection, Seconds patience) {
 TransferState record_claim(pg::Connection& connection, const Transfer& transfer) {
   const pg::Result result = connection.query(
       R"(
-    INSERT INTO ballast.transfer AS t (move, outbound, peer, ranges, keys, except_keys, claim)
-    VALUES ($1, $2, $3, $4, $5, $6, $7)
+    INSERT INTO ballast.transfer AS t (move, outbound, peer, ranges, keys, except_keys, claim, ways)
+    VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
     ON CONFLICT (move) DO UPDATE SET claim = $7
-    WHERE t.claim <= $7 AND (t.outbound, t.peer, t.ranges, t.keys) = ($2, $3, $4, $5)
+    WHERE t.claim <= $7 AND (t.outbound, t.peer, t.ranges, t.keys, t.ways) = ($2, $3, $4, $5, $8)
     RETURNING switched, fenced, seal)",
       {transfer.move, transfer.outbound, transfer.peer, to_multirange(transfer.slice.ranges),
-       sql::array(transfer.slice.keys), sql::array(transfer.slice.except), transfer.claim});
+       sql::array(transfer.slice.keys), sql::array(transfer.slice.except), transfer.claim,
+       sql::array(to_fields(transfer.slice.ways))});
   if (result.empty()) {
     throw Error(ErrorKind::superseded, fmt::format("{} knows of a later claim on move {}",
                                                    connection.label(), transfer.move));
@@ -83,20 +99,22 @@ std::string check_claim_sql(const Transfer& transfer, const char* switched) {
 }
 
 std::string check_unowned_sql(const Slice& slice) {
-  return fmt::format("SELECT ballast.check_unowned('{}', {}, {});", to_multirange(slice.ranges),
-                     sql::literal(sql::array(slice.keys)), sql::literal(sql::array(slice.except)));
+  return fmt::format("SELECT ballast.check_unowned('{}', {}, {}, {});", to_multirange(slice.ranges),
+                     sql::literal(sql::array(slice.keys)), sql::literal(sql::array(slice.except)),
+                     sql::literal(sql::array(to_fields(slice.ways))));
 }
 
 void arm(pg::Connection& connection, const KeyFunction& function, const Transfer& transfer) {
   pg::Transaction transaction(connection, "BEGIN;" + check_claim_sql(transfer, "false"));
   connection.query("UPDATE ballast.transfer SET fenced = true WHERE move = $1", {transfer.move});
+  if (transfer.slice.ways) record_salt(connection, function, *transfer.slice.ways);
   if (transfer.outbound) {
     require_owned(connection, function, transfer.slice);
     connection.execute(
         fmt::format("CREATE SEQUENCE IF NOT EXISTS {0} MINVALUE 0; SELECT setval('{0}', 0)",
                     departure_sequence(transfer.move)));
-    rewrite_fence(connection, function);
   }
+  if (transfer.outbound || transfer.slice.ways) rewrite_fence(connection, function);
   transaction.commit();
 }
 

@@ -6,6 +6,8 @@ CREATE TABLE ballast.move (
   keys           text[] NOT NULL,
   -- The keys pinned inside the ranges, which stay behind. Fixed when the copy starts.
   except_keys    text[] NOT NULL DEFAULT '{}',
+  -- In place of those, ways of a salted key: the key, its column, how many ways, and which move.
+  ways           text[] NOT NULL,
   plan           text   NOT NULL,
   undoes         bigint REFERENCES ballast.move,
   reason         text   NOT NULL,

@@ -44,8 +44,7 @@ bool Site::has(std::size_t table) const {
 }
 
 std::string Site::rows_of(const Slice& slice, std::size_t table, const std::string& alias) const {
-  return slice_sql(fleet.key, slice,
-                   (alias.empty() ? "" : alias + ".") + sql::identifier(tables[table].key_column));
+  return rows_sql(fleet.key, slice, tables[table], alias.empty() ? "" : alias + ".");
 }
 
 }  // namespace ballast::shard::checks

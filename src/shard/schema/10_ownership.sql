@@ -18,6 +18,14 @@ CREATE TABLE ballast.pin (
   owner text NOT NULL
 );
 
+-- The salted keys of which this shard owns, or has owned, some ways. It overrides a pin.
+CREATE TABLE ballast.salt (
+  key         {{key}} PRIMARY KEY,
+  column_name text    NOT NULL,
+  ways        integer NOT NULL,
+  owned       integer[] NOT NULL
+);
+
 -- Who owned the other ranges when this shard last heard. Only for error messages.
 CREATE TABLE ballast.peer (
   name  text PRIMARY KEY,
@@ -32,6 +40,8 @@ CREATE TABLE ballast.transfer (
   ranges      int8multirange NOT NULL,
   keys        text[]  NOT NULL,
   except_keys text[]  NOT NULL,
+  -- In place of those, ways of a salted key: the key, its column, how many ways, and which move.
+  ways        text[]  NOT NULL,
   claim       bigint  NOT NULL,
   -- Ownership has left, or arrived.
   switched    boolean NOT NULL DEFAULT false,
@@ -92,11 +102,14 @@ BEGIN
 END $$;
 
 -- The same, for a transaction that changes a user's rows: none of the slice may be owned here.
-CREATE FUNCTION ballast.check_unowned(ranges int8multirange, keys {{key}}[], except_keys {{key}}[])
+CREATE FUNCTION ballast.check_unowned(ranges int8multirange, keys {{key}}[], except_keys {{key}}[],
+                                      ways text[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   IF EXISTS (SELECT FROM ballast.shard s WHERE s.owned && $1)
      OR EXISTS (SELECT FROM unnest($2) key WHERE ballast.owns(key))
+     OR EXISTS (SELECT FROM unnest($4[4:]::integer[]) way
+                WHERE ballast.holds($4[1]::{{key}}, $4[2], $4[3]::integer, way) IS NOT FALSE)
      OR (NOT isempty($1) AND EXISTS (
            SELECT p.key FROM ballast.pin p, ballast.shard s
            WHERE p.owner = s.name AND ballast.position_of(p.key) <@ $1
@@ -121,7 +134,14 @@ BEGIN
   SET owned = CASE WHEN gaining THEN s.owned + t.ranges ELSE s.owned - t.ranges END,
       stamp = s.stamp # $3, version = greatest(s.version, CASE WHEN NOT t.outbound THEN $4 END)
   RETURNING s.name INTO me;
+  IF cardinality(t.ways) > 0 THEN
+    UPDATE ballast.salt x SET owned = ARRAY(
+      SELECT way FROM generate_series(0, x.ways - 1) way
+      WHERE CASE WHEN way = ANY (t.ways[4:]::integer[]) THEN gaining ELSE way = ANY (x.owned) END)
+    WHERE x.key = t.ways[1]::{{key}};
+  END IF;
   IF cardinality(t.keys) > 0 THEN
+    DELETE FROM ballast.salt x WHERE x.key = ANY (t.keys::{{key}}[]);
     UPDATE ballast.transfer x SET new_pins = ARRAY(
       SELECT k FROM unnest(t.keys) k
       WHERE NOT EXISTS (SELECT FROM ballast.pin p WHERE p.key = k::{{key}}))
@@ -132,7 +152,10 @@ BEGIN
     -- A pin that the map never got would outlast a later move of its range.
     DELETE FROM ballast.pin p WHERE NOT $2 AND p.key = ANY (t.new_pins::{{key}}[]);
   END IF;
-  IF gaining AND cardinality(t.except_keys) > 0 THEN
-    INSERT INTO ballast.pin SELECT unnest(t.except_keys)::{{key}}, '' ON CONFLICT DO NOTHING;
+  -- A key that the map pins inside the ranges stays as it is, whether or not it has a pin here yet.
+  IF $2 AND cardinality(t.except_keys) > 0 THEN
+    INSERT INTO ballast.pin
+    SELECT unnest(t.except_keys)::{{key}}, CASE WHEN gaining THEN '' ELSE me END
+    ON CONFLICT DO NOTHING;
   END IF;
 END $$;

@@ -1,20 +1,48 @@
--- The fence (I1). It rests on three functions that ballast rewrites as moves come and go, because
+-- The fence (I1). It rests on functions that ballast rewrites as moves come and go, because
 -- a function's body, unlike a row, is current even for an old snapshot:
 --   unsettled(key)   false if the key is owned here and in no move
---   departures(key)  the fenced moves that take the key away from here
+--   salted(key)      whether its rows have to be told apart by a second column
+--   departures(key)  the fenced moves that take the key, or one way of it, away from here
 --   destination(id)  the target of such a move
 -- Each such move has a sequence, departure_ID. It is 0 until the slice is given up, and then the
 -- number of the map version that gives it away.
 
--- Whether this shard owned the key as of the caller's snapshot, and so whether the rows that the
--- snapshot shows for it are the real ones.
+-- Whether this shard owned one way of the key, as of the caller's snapshot. Where the key is not
+-- salted like that, the answer is for all of it, and NULL if that is only partly here.
+CREATE FUNCTION ballast.holds(key {{key}}, column_name text, ways integer, way integer)
+RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+  RETURN (
+    SELECT CASE WHEN (x.column_name, x.ways) = ($2, $3) THEN $4 = ANY (x.owned)
+      WHEN x.key IS NOT NULL THEN CASE cardinality(x.owned) WHEN 0 THEN false WHEN x.ways THEN true END
+      -- A row without a key never moves, so it belongs where it is.
+      ELSE coalesce((SELECT p.owner = s.name FROM ballast.pin p WHERE p.key = $1),
+                    ballast.position_of($1) <@ s.owned, true) END
+    FROM ballast.shard s LEFT JOIN ballast.salt x ON x.key = $1);
+END $$;
+
+-- Whether the rows that the caller's snapshot shows for the key are the real ones.
 CREATE FUNCTION ballast.owns(key {{key}}) RETURNS boolean
 LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  owned boolean := ballast.holds(key, NULL, NULL, NULL);
 BEGIN
-  -- A row without a key never moves, so it belongs where it is.
-  RETURN (SELECT coalesce((SELECT p.owner = s.name FROM ballast.pin p WHERE p.key = $1),
-                          ballast.position_of($1) <@ s.owned, true)
-          FROM ballast.shard s);
+  IF owned IS NULL THEN
+    RAISE EXCEPTION 'key % is salted, and this shard owns only some of its rows', key
+      USING ERRCODE = 'feature_not_supported', HINT = 'Pass the row too: ballast.owns(t.key, t).';
+  END IF;
+  RETURN owned;
+END $$;
+
+-- The same for one row, which also serves a salted key.
+CREATE FUNCTION ballast.owns(key {{key}}, "row" record) RETURNS boolean
+LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  x ballast.salt;
+BEGIN
+  SELECT * INTO x FROM ballast.salt s WHERE s.key = $1;
+  IF NOT FOUND THEN RETURN ballast.holds(key, NULL, NULL, NULL); END IF;
+  RETURN ballast.way_of(x.ways, to_jsonb("row") ->> x.column_name) = ANY (x.owned);
 END $$;
 
 CREATE FUNCTION ballast.refuse(key {{key}}, owner text, version bigint) RETURNS void
@@ -34,18 +62,20 @@ BEGIN
     HINT = 'Reload the map, and run the transaction again on the owner.';
 END $$;
 
--- Raises BA001 unless this shard owns the key, and keeps it so until the transaction ends.
+-- Raises BA001 unless this shard owns the key, or the way of it that is named, and keeps it so
+-- until the transaction ends.
 -- STABLE, so that it judges the snapshot of the statement that calls it.
-CREATE FUNCTION ballast.guard(key {{key}}) RETURNS boolean
+CREATE FUNCTION ballast.guard(key {{key}}, column_name text DEFAULT NULL,
+                              ways integer DEFAULT NULL, way integer DEFAULT NULL) RETURNS boolean
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   -- First, since its lock on ballast.shard makes a new move wait for this transaction.
-  owned boolean := ballast.owns(key);
+  owned boolean := ballast.holds(key, column_name, ways, way) IS TRUE;
   departure bigint;
   left_at bigint;
   seen boolean;
 BEGIN
-  FOREACH departure IN ARRAY ballast.departures(key) LOOP
+  FOREACH departure IN ARRAY ballast.departures(key, column_name, ways, way) LOOP
     PERFORM pg_advisory_xact_lock_shared(1650551916, departure::integer);
     left_at := pg_sequence_last_value(('ballast.departure_' || departure)::regclass);
     seen := EXISTS (SELECT FROM ballast.transfer t WHERE t.move = departure AND t.switched);
@@ -59,6 +89,17 @@ BEGIN
   END LOOP;
   IF NOT owned THEN PERFORM ballast.refuse(key, NULL, NULL); END IF;
   RETURN true;
+END $$;
+
+-- What the fence calls for a row of a salted key.
+CREATE FUNCTION ballast.guard_row(key {{key}}, "row" record) RETURNS boolean
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+  x ballast.salt;
+BEGIN
+  SELECT * INTO x FROM ballast.salt s WHERE s.key = $1;
+  RETURN ballast.guard(key, x.column_name, x.ways,
+                       ballast.way_of(x.ways, to_jsonb("row") ->> x.column_name));
 END $$;
 
 -- For a statement that names no key: raises BA001 unless, as of the caller's snapshot, this shard
@@ -92,4 +133,5 @@ BEGIN
   RETURN NULL;
 END $$;
 
-GRANT EXECUTE ON FUNCTION ballast.owns, ballast.guard, ballast.guard_map TO PUBLIC;
+GRANT EXECUTE ON FUNCTION ballast.owns({{key}}), ballast.owns({{key}}, record), ballast.guard,
+  ballast.guard_row, ballast.guard_map TO PUBLIC;
