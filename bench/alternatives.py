@@ -39,8 +39,8 @@ def checksums_agree(trial: Trial) -> bool:
 
 def delete_in_batches(source: Database) -> None:
     with source.connect() as connection:
-        while connection.execute("DELETE FROM ledger WHERE ctid = ANY (ARRAY("
-                                 f"SELECT ctid FROM ledger WHERE {MOVED_SQL} LIMIT 5000))").rowcount:
+        batch = f"SELECT ctid FROM ledger WHERE {MOVED_SQL} LIMIT 5000"
+        while connection.execute(f"DELETE FROM ledger WHERE ctid = ANY (ARRAY({batch}))").rowcount:
             pass
         connection.execute("VACUUM ledger")
 

@@ -31,9 +31,10 @@ def by_ballast(ledger: Ledger) -> Figures:
         switched = time.time()
         trial.fleet.run("cleanup", "--grace", "0", timeout=3600)
         end = time.time()
-        copied = float(trial.source.value("SELECT extract(epoch FROM started_at) FROM ballast.proof"))
+        copied = trial.source.value("SELECT started_at FROM ballast.proof").timestamp()
         require_arrived(ledger, trial)
-        return {"ballast: copy, s": copied - start, "ballast: proof and cutover, s": switched - copied,
+        return {"ballast: copy, s": copied - start,
+                "ballast: proof and cutover, s": switched - copied,
                 "ballast: cleanup, s": end - switched, "ballast: whole move, s": end - start,
                 "ballast: peak memory, MB": int(peak.read()) / 1024}
 
@@ -50,7 +51,8 @@ def by_replication(ledger: Ledger) -> Figures:
         cleanup = time.monotonic() - start
         require_arrived(ledger, trial)
         return {"replication: copy, s": copy, "replication: checksum, s": proof,
-                "replication: cleanup, s": cleanup, "replication: whole move, s": copy + proof + cleanup}
+                "replication: cleanup, s": cleanup,
+                "replication: whole move, s": copy + proof + cleanup}
 
 
 def by_pipes(ledger: Ledger) -> Figures:
@@ -67,7 +69,8 @@ def by_upserts(ledger: Ledger) -> Figures:
     with ledger.trial() as trial:
         start = time.monotonic()
         alternatives.upsert_script(trial, rows)
-        return {"upsert script: copy, s (scaled)": (time.monotonic() - start) * ledger.moved_rows / rows}
+        took = time.monotonic() - start
+        return {"upserts: copy, s (scaled)": took * ledger.moved_rows / rows}
 
 
 ALTERNATIVES = {"replication": by_replication, "pipes": by_pipes, "upserts": by_upserts}
@@ -79,16 +82,17 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--shape", choices=SHAPES, default="ledger")
     parser.add_argument("--postgres", type=int, default=15)
-    parser.add_argument("--beside", nargs="*", choices=ALTERNATIVES, default=["replication", "pipes"])
+    parser.add_argument("--beside", nargs="*", choices=ALTERNATIVES,
+                        default=["replication", "pipes"])
     options = parser.parse_args()
     with Lab(durable=True) as lab:
         ledger = Ledger(lab, options.rows, options.shape, options.postgres)
-        print(f"{ledger.moved_rows:,} of {ledger.rows:,} rows; median (range) of {options.runs} runs")
+        print(f"{ledger.moved_rows:,} of {ledger.rows:,} rows; median (range)")
         entries = [by_ballast, *(ALTERNATIVES[name] for name in options.beside)]
         report(contest([partial(entry, ledger) for entry in entries], options.runs), {
             "copy, times as fast as replication": ("replication: copy, s", "ballast: copy, s"),
             "copy, times as fast as COPY pipes": ("COPY pipes: copy, s", "ballast: copy, s"),
-            "copy, times as fast as upserts": ("upsert script: copy, s (scaled)", "ballast: copy, s"),
+            "copy, times as fast as upserts": ("upserts: copy, s (scaled)", "ballast: copy, s"),
             "whole move, times as fast": ("replication: whole move, s", "ballast: whole move, s")})
 
 

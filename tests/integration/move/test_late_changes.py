@@ -87,7 +87,8 @@ def test_a_row_whose_identity_is_only_respelt_is_copied_once(lab):
         AS 'BEGIN RETURN inner_one($1) <> ''''; END';""", "text CHECK (ok(v))", "'x'"),
 ])
 def test_awkward_columns_move(lab, setup, column, value):
-    identity = "REPLICA IDENTITY USING INDEX t_v_k_key" if "UNIQUE" in column else "ADD PRIMARY KEY (k)"
+    by_value = "UNIQUE" in column
+    identity = "REPLICA IDENTITY USING INDEX t_v_k_key" if by_value else "ADD PRIMARY KEY (k)"
     fleet = adopt(lab.fleet("a", "b"),
                   f"{setup} CREATE TABLE t (k bigint NOT NULL, v {column});"
                   f"ALTER TABLE t ALTER v SET NOT NULL, {identity}",

@@ -1,0 +1,39 @@
+"""A rollback after 1% of the rows changed, beside the move that it undoes."""
+
+import argparse
+import time
+from functools import partial
+
+from bench.contest import Figures, contest, report
+from bench.ledger import MOVED, MOVED_SQL, Ledger
+from harness import Lab
+
+
+def there_and_back(ledger: Ledger) -> Figures:
+    with ledger.trial() as trial:
+        trial.adopt()
+        start = time.monotonic()
+        trial.fleet.run("move", f"..{MOVED}", "--to", "b")
+        forward = time.monotonic() - start
+        trial.target.sql(f"UPDATE ledger SET amount = -1 WHERE {MOVED_SQL} AND random() < 0.01")
+        changed = "SELECT count(*) FROM ledger WHERE amount = -1"
+        start = time.monotonic()
+        trial.fleet.run("rollback")
+        back = time.monotonic() - start
+        if trial.source.value(changed) != trial.target.value(changed):
+            raise AssertionError("the rollback lost a write")
+        return {"move, s": forward, "rollback, s": back}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=3_000_000)
+    parser.add_argument("--runs", type=int, default=3)
+    options = parser.parse_args()
+    with Lab(durable=True) as lab:
+        report(contest([partial(there_and_back, Ledger(lab, options.rows))], options.runs),
+               {"times as fast": ("move, s", "rollback, s")})
+
+
+if __name__ == "__main__":
+    main()
