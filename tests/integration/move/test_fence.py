@@ -111,7 +111,22 @@ def test_the_server_ends_the_hold_of_a_frozen_worker(fleet):
         worker.wait()
 
 
-def test_trap_the_cutover_wins_its_lock_behind_a_hot_row(fleet):
+def test_trap_a_starved_cutover_makes_writers_take_its_lock_before_any_row(fleet):
+    def locks_before_any_row():
+        return fleet["a"].sql("UPDATE t SET v = v WHERE false; SELECT FROM pg_locks "
+                              "WHERE locktype = 'advisory' AND pid = pg_backend_pid()")
+
+    with intact(fleet), fleet["a"].connect() as holder:
+        with frozen_at(fleet, "switching") as worker:
+            holder.execute("BEGIN; SELECT ballast.guard(150)")
+            assert not locks_before_any_row()
+        worker.wait_until(locks_before_any_row, "making writers take the lock first")
+        holder.execute("COMMIT")
+        worker.wait()
+        assert not locks_before_any_row()
+
+
+def test_a_cutover_behind_a_hot_row_counts_each_update_once(fleet):
     def hammer():
         count = 0
         with fleet["a"].connect() as client:

@@ -84,15 +84,17 @@ def test_b03_a_commit_that_is_logged_but_not_visible(lab, resumed):
         commit = threading.Thread(target=client.execute, daemon=True, args=[
             "SET synchronous_commit = on; UPDATE t SET v = 'waited' WHERE id IN (1, 20)"])
         commit.start()
-        wait_until(lambda: fleet["a"].sql(
-            "SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep'"))
-        if not resumed:
-            worker.thaw()
-            worker.wait()
-        fleet.run(*MOVE, "--hold")
-        assert not rows(fleet["b"], "t", "v = 'waited'")
-        client.cancel()
-        commit.join()
+        try:
+            wait_until(lambda: fleet["a"].sql(
+                "SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep'"))
+            if not resumed:
+                worker.thaw()
+                worker.wait()
+            fleet.run(*MOVE, "--hold")
+            assert not rows(fleet["b"], "t", "v = 'waited'")
+        finally:
+            client.cancel()
+            commit.join()
         fleet.run("cutover")
     assert rows(fleet["b"], "t", "v = 'waited'").total() == 200
 
