@@ -14,18 +14,31 @@
 namespace ballast::cli {
 namespace {
 
+std::string describe(const Salt& salt) {
+  return fmt::format("salted by \"{}\", with its ways on {}", salt.column, join(salt.owners, ", "));
+}
+
 int locate(const Arguments& arguments) {
   pg::Connection catalog = open_catalog(arguments);
   const KeyFunction function = catalog::load_fleet(catalog).key;
   const std::string key = canonical_key(function.type, arguments.text("KEY"));
   const Position position = catalog::locator(catalog, function)(key);
-  const pg::Result found =
-      catalog.query("SELECT ballast.locate($1), version FROM ballast.fleet", {key});
+  const pg::Result found = catalog.query(
+      "SELECT ballast.locate($1, $3), f.version, x.column_name, x.owners FROM ballast.fleet f"
+      " LEFT JOIN ballast.map_salt x ON x.version = f.version AND x.key = $2",
+      {key, key, arguments.value("--salt")});
   const pg::Row row = found[0];
-  print_result(arguments,
-               {{"shard", row.text(0)}, {"position", position}, {"version", row.integer(1)}},
-               fmt::format("Key {} is on shard \"{}\" (position {}, map version {}).", key,
-                           row.view(0), position, row.integer(1)));
+  Json json = {{"shard", row.text(0)}, {"position", position}, {"version", row.integer(1)}};
+  std::string place = fmt::format("on shard \"{}\"", row.view(0));
+  if (!row.is_null(2)) {
+    json["salt"] = {{"column", row.text(2)}, {"shards", row.array(3)}};
+    place = arguments.has("--salt")
+                ? place + fmt::format(" where {} is {}", row.view(2), arguments.text("--salt"))
+                : describe({row.text(2), row.array(3)});
+  }
+  print_result(arguments, json,
+               fmt::format("Key {} is {} (position {}, map version {}).", key, place, position,
+                           row.integer(1)));
   return 0;
 }
 
@@ -47,7 +60,10 @@ int show(const Arguments& arguments) {
     rows.push_back({shard, ranges[shard].empty() ? "none" : join_some(ranges[shard], shown),
                     join_some(pins[shard], shown)});
   }
-  print_result(arguments, {}, fmt::format("Map version {}\n{}", map.version, format_table(rows)));
+  std::string text = fmt::format("Map version {}\n{}", map.version, format_table(rows));
+  for (const auto& [key, salt] : map.salts)
+    text += fmt::format("Key {} is {}.\n", key, describe(salt));
+  print_result(arguments, {}, text);
   return 0;
 }
 
@@ -91,6 +107,8 @@ int diff(const Arguments& arguments) {
     text += fmt::format("  {} -> {}: {}\n", from, to, summarize(slice));
     moved.push_back(
         {{"from", from}, {"to", to}, {"ranges", to_strings(slice.ranges)}, {"keys", slice.keys}});
+    if (slice.ways)
+      moved.back()["ways"] = {{"key", slice.ways->key}, {"numbers", slice.ways->chosen}};
   }
   for (const std::string& shard : removed) text += fmt::format("  shard \"{}\" left\n", shard);
   print_result(arguments,
@@ -129,7 +147,9 @@ const Registration diff_command(
 const Registration locate_command({"locate",
                                    "Say which shard owns a key",
                                    "ballast locate 42",
-                                   {{"KEY", Option::Kind::required, "A value of the shard column"}},
+                                   {{"KEY", Option::Kind::required, "A value of the shard column"},
+                                    {"--salt", Option::Kind::optional,
+                                     "For a salted key, the row's value in the second column"}},
                                    locate});
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "catalog/maps.h"
 #include "control/drift.h"
 #include "control/first_map.h"
+#include "control/members.h"
 #include "core/error.h"
 #include "core/sql_text.h"
 #include "core/text.h"
@@ -97,7 +98,8 @@ void check_rows(const Fleet& fleet, pg::Connection& catalog, const shard::Holder
                 const std::string& name, Findings& findings) {
   std::vector<Slice> held = {holder.owned};
   for (const catalog::Move& move : catalog::load_open_moves(catalog)) {
-    if (move.from == name || move.to == name) held.push_back(move.slice);
+    if (move.from != name && move.to != name) continue;
+    held.push_back(move.slice.ways ? Slice{.keys = {move.slice.ways->key}} : move.slice);
   }
   try {
     for (const shard::Strays& strays : shard::count_strays(*holder.connection, fleet, name, held)) {
@@ -147,6 +149,8 @@ std::vector<shard::Finding> check_fleet(pg::Connection& catalog) {
     if (const auto drift = drift_of(catalog, *connection, member)) findings.push_back(*drift);
     check_fence(fleet, *connection, findings);
     check_leftovers(fleet, catalog, *connection, findings);
+    for (auto& finding : broken_salts(fleet, map, member.name, *connection))
+      findings.push_back(finding);
     check_rows(fleet, catalog, holders.back(), member.name, findings);
   }
   for (shard::Finding& finding : shard::preflight_fleet(fleet, holders))

@@ -2,17 +2,20 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <optional>
 
 #include "catalog/catalog.h"
 #include "catalog/maps.h"
 #include "core/error.h"
+#include "core/shell_word.h"
 #include "core/text.h"
 #include "os/parallel.h"
 #include "os/random.h"
 #include "shard/own_tables.h"
-#include "shard/preflight.h"
+#include "shard/salt_obstacles.h"
 #include "shard/shard.h"
+#include "shard/table.h"
 
 namespace ballast::control {
 namespace {
@@ -119,6 +122,26 @@ void require_adoptable(const Fleet& fleet, std::vector<pg::Connection>& shards,
     for (auto& finding : shard::preflight_adoption(fleet, connection)) findings.push_back(finding);
   }
   shard::refuse_if_blocked(action, findings);
+}
+
+std::vector<shard::Finding> broken_salts(const Fleet& fleet, const Map& map,
+                                         const std::string& name, pg::Connection& connection) {
+  std::vector<shard::Finding> findings;
+  if (map.salts.empty()) return findings;
+  std::vector<ShardedTable> present;
+  for (const shard::Table& table : shard::describe_tables(connection, fleet.tables)) {
+    if (table.oid != 0) present.push_back({table.name, table.key_column});
+  }
+  for (const auto& [key, salt] : map.salts) {
+    if (std::ranges::count(salt.owners, name) == 0) continue;
+    for (const shard::Finding& obstacle : shard::salt_obstacles(connection, present, salt.column)) {
+      findings.push_back(
+          {true,
+           fmt::format("key {} is salted, but {} {}", key, connection.label(), obstacle.problem),
+           fmt::format("Change the table, or run \"ballast unsalt {}\".", shell_word(key))});
+    }
+  }
+  return findings;
 }
 
 void install_shard(pg::Connection& connection, const Fleet& fleet, const Map& map,

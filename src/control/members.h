@@ -7,6 +7,7 @@
 #include "core/fleet.h"
 #include "core/map.h"
 #include "pg/connection.h"
+#include "shard/preflight.h"
 
 // What the commands that change a fleet's shards and tables have in common.
 namespace ballast::control {
@@ -33,6 +34,11 @@ void require_no_own_schema(pg::Connection& connection);
 // Fails with `refused`, listing all that keeps any of the shards from being fenced.
 void require_adoptable(const Fleet& fleet, std::vector<pg::Connection>& shards,
                        const std::string& action);
+
+// The constraints of this shard's tables that a salted key with a way on it would break.
+[[nodiscard]] std::vector<shard::Finding> broken_salts(const Fleet& fleet, const Map& map,
+                                                       const std::string& name,
+                                                       pg::Connection& connection);
 
 // shard::install() in a transaction of its own.
 void install_shard(pg::Connection& connection, const Fleet& fleet, const Map& map,

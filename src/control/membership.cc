@@ -12,9 +12,9 @@
 #include "control/members.h"
 #include "core/error.h"
 #include "core/shell_word.h"
-#include "core/sql_text.h"
 #include "shard/fence_state.h"
 #include "shard/shard.h"
+#include "shard/transfer.h"
 
 namespace ballast::control {
 namespace {
@@ -23,6 +23,13 @@ void require_empty_handed(const Map& map, const std::string& name) {
   Slice owned{ranges_of(map, name)};
   for (const auto& [key, shard] : map.pins) {
     if (shard == name) owned.keys.insert(key);
+  }
+  for (const auto& [key, salt] : map.salts) {
+    if (std::ranges::count(salt.owners, name) == 0) continue;
+    throw Error(
+        ErrorKind::refused,
+        fmt::format("cannot remove shard \"{}\": it still owns part of salted key {}", name, key),
+        "", fmt::format("Run \"ballast unsalt {}\" first.", shell_word(key)));
   }
   if (owned.empty()) return;
   throw Error(ErrorKind::refused,
@@ -50,21 +57,23 @@ void require_out_of_service(const Fleet& fleet, const Shard& old, pg::Connection
 // Makes the shard's own record agree with the map, whatever rows it has.
 void catch_up(pg::Connection& connection, const Fleet& fleet, const Map& map,
               const std::string& name, const std::vector<catalog::Move>& forgotten) {
-  pg::Transaction transaction(connection);
   for (const catalog::Move& move : forgotten) {
     const bool outbound = move.from == name;
-    connection.query(
-        "INSERT INTO ballast.transfer (move, outbound, peer, ranges, keys, except_keys, claim)"
-        " VALUES ($1, $2, $3, $4, $5, $6, 0) ON CONFLICT DO NOTHING",
-        {move.id, outbound, outbound ? move.to : move.from, to_multirange(move.slice.ranges),
-         sql::array(move.slice.keys), sql::array(move.slice.except)});
+    const std::int64_t claim =
+        connection.query("SELECT max(claim) FROM ballast.transfer WHERE move = $1", {move.id})[0]
+            .integer(0);
+    const shard::Transfer transfer{move.id, claim, outbound, outbound ? move.to : move.from,
+                                   move.slice};
+    shard::record_claim(connection, transfer);
+    shard::arm(connection, fleet.key, transfer);
+    pg::Transaction transaction(connection);
     connection.query("SELECT ballast.switch($1, true, $2, $3)",
                      {move.id, stamp_of_move(move.id), move.version});
     connection.query("UPDATE ballast.transfer SET fenced = false WHERE move = $1", {move.id});
+    shard::rewrite_fence(connection, fleet.key);
+    transaction.commit();
   }
   shard::tell_of_map(connection, map);
-  shard::rewrite_fence(connection, fleet.key);
-  transaction.commit();
 }
 
 std::vector<catalog::Move> require_explained(pg::Connection& catalog, pg::Connection& successor,

@@ -93,6 +93,10 @@ FleetChange add_sharded_table(pg::Connection& catalog, const std::string& table,
     require_no_open_move(catalog, "add a table that has rows on the wrong shard");
   unlist(fleet, name);
   fleet.tables.push_back(added);
+  for (std::size_t index = 0; index < shards.size(); ++index) {
+    shard::refuse_if_blocked("add the table",
+                             broken_salts(fleet, map, fleet.shards[index].name, shards[index]));
+  }
   try {
     for (pg::Connection& shard : shards) shard::install_fence(shard, {added});
     os::fault_point("table-add.fenced");

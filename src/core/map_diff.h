@@ -14,7 +14,8 @@ struct Handover {
   Slice slice;
 };
 
-// Sorted by the two names. A key is listed only if either map pins it.
+// Sorted by the two names, with the ways of salted keys last. A key is listed only if either map
+// pins it.
 [[nodiscard]] std::vector<Handover> handovers(const Map& before, const Map& after,
                                               const Locator& locate);
 

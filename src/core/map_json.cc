@@ -18,6 +18,10 @@ nlohmann::ordered_json map_json(const Map& map) {
   auto& pins = json["pins"].get_ref<Json::object_t&>();
   pins.reserve(map.pins.size());
   for (const auto& [key, shard] : map.pins) pins.emplace_back(key, shard);
+  json["salts"] = Json::object();
+  for (const auto& [key, salt] : map.salts) {
+    json["salts"][key] = {{"column", salt.column}, {"shards", salt.owners}};
+  }
   return json;
 }
 

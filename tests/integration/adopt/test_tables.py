@@ -47,3 +47,18 @@ def test_tables_do_not_change_under_a_move_or_its_cleanup(fleet):
     assert "await cleanup" in fleet.fails("table", "remove", "u")
     fleet.run("cleanup", "--grace", "0")
     fleet.run("table", "remove", "u")
+
+
+def test_a_shard_column_changes_type_while_its_fence_is_off(fleet):
+    fleet.everywhere(TABLE)
+    fleet.run("table", "add", "u")
+    fleet.run("table", "remove", "u")
+    fleet.everywhere("ALTER TABLE u ALTER k TYPE bigint")
+    fleet.run("table", "add", "u")
+    assert_refuses(fleet["a"], "INSERT INTO u VALUES (5000000000)")
+
+    for event in "insert", "update", "delete", "truncate":
+        fleet.everywhere(f'DROP TRIGGER "Ballast_{event}" ON t')
+    fleet.everywhere("ALTER TABLE t ALTER k TYPE integer")
+    fleet.run("init")
+    assert_refuses(fleet["a"], "INSERT INTO t VALUES (250, 1)")
