@@ -9,6 +9,7 @@
 #include "catalog/stats.h"
 #include "control/apply.h"
 #include "control/planning.h"
+#include "control/reshape.h"
 #include "control/stats.h"
 #include "core/error.h"
 #include "core/text.h"
@@ -105,6 +106,7 @@ std::vector<std::int64_t> Pilot::decide(pg::Connection& catalog, const Settings&
                                        settings.duration(autopilot_patience),
                                        static_cast<double>(settings.bytes(autopilot_budget)),
                                        load::Windows(settings.text(move::move_windows))};
+  if (settings.enabled(autopilot)) follow_placement(catalog);
   PlanRequest request{{.tolerance = policy.goal()}};
   plan::Plan plan = plan_fleet(catalog, request);
   load::Autopilot::Situation situation{std::chrono::system_clock::now(), imbalance_of(plan)};

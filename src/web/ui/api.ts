@@ -26,6 +26,7 @@ export interface Move {
   can_abort: boolean;
   progress: number;
   rows_copied: number;
+  estimated_bytes: number;
   bytes_per_s: number;
   eta_s: number | null;
   pause_ms: number | null;

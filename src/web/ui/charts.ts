@@ -2,7 +2,7 @@ import { BarController, BarElement, CategoryScale, Chart, Legend, LinearScale, T
 
 import { type Comparison, get, type State } from "./api";
 import { byId, h, show, table } from "./dom";
-import { bytes, colors, count, percent, plural } from "./format";
+import { bytes, colors, count, percent, plural, sum } from "./format";
 import { actionButton } from "./panels";
 
 Chart.register(BarController, BarElement, CategoryScale, LinearScale, Legend, Tooltip);
@@ -48,11 +48,18 @@ function draw(chart: Bars, labels: string[], ...series: number[][]): void {
 const planChart = barChart("plan", "x", { now: "#44557a", after: colors.accent }, bytes);
 const schemesChart = barChart("schemes-moved", "y", { "keys that must move": colors.accent, waste: colors.warm }, percent);
 
-export function showPlan({ proposal, autopilot, shards }: State): void {
+export function showPlan({ proposal, autopilot, shards, moves }: State): void {
   byId("autopilot").textContent = autopilot;
-  const sizes = proposal?.shards ?? shards.map(({ name, bytes }) => ({ name, before: bytes, after: bytes }));
+  const coming = moves.filter((move) => move.can_abort);
+  const gain = (name: string): number =>
+    sum(coming.map((move) => move.estimated_bytes * (Number(move.to === name) - Number(move.from === name))));
+  const sizes =
+    proposal?.shards ?? shards.map(({ name, bytes }) => ({ name, before: bytes, after: bytes + gain(name) }));
   draw(planChart, sizes.map((size) => size.name), sizes.map((size) => size.before), sizes.map((size) => size.after));
-  if (proposal === null) return show(byId("proposal"), h("div.dim", "No moves are proposed."));
+  if (proposal === null) {
+    const left = `${plural(coming.length, "move")} to go, ${bytes(sum(coming.map((move) => move.estimated_bytes)))}`;
+    return show(byId("proposal"), coming.length > 0 ? h("b", left) : h("div.dim", "No moves are proposed."));
+  }
   const summary = `${plural(proposal.moves, "move")}, ${bytes(proposal.bytes)}`;
   show(
     byId("proposal"),

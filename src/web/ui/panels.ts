@@ -1,8 +1,6 @@
 import type { Hot, Move, Shard, State } from "./api";
 import { byId, h, show, styled, table } from "./dom";
-import { bytes, count, duration, percent, shardColor } from "./format";
-
-const sum = (values: number[]): number => values.reduce((total, value) => total + value, 0);
+import { bytes, count, duration, percent, shardColor, sum } from "./format";
 
 function shardName(name: string): HTMLElement {
   return styled(h("span.shard", name), { color: shardColor(name) });
