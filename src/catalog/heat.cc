@@ -157,7 +157,7 @@ std::map<std::string, Traffic> load_traffic(pg::Connection& catalog) {
 double usual_p99_ms(pg::Connection& catalog, const std::string& shard) {
   return catalog
       .query(
-          "SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY p99_ms) FROM ballast.traffic"
+          "SELECT percentile_cont(0.75) WITHIN GROUP (ORDER BY p99_ms) FROM ballast.traffic"
           " WHERE shard = $1 AND requests >= 100 AND reported_at > now() - interval '10min'",
           {shard})[0]
       .real(0);

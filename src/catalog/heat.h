@@ -39,7 +39,7 @@ struct Traffic {
 // By shard, from the routers' latest reports.
 [[nodiscard]] std::map<std::string, Traffic> load_traffic(pg::Connection& catalog);
 
-// The median of the p99s that routers reported for the shard in the last minutes, or zero.
+// The upper quartile of the p99s that routers reported for the shard in the last minutes, or zero.
 [[nodiscard]] double usual_p99_ms(pg::Connection& catalog, const std::string& shard);
 
 }  // namespace ballast::catalog

@@ -32,7 +32,7 @@ constexpr Seconds rest_settles(0.05);
 constexpr Seconds rest_gap(8);
 constexpr Seconds idle_after(5);  // Without work there is nothing to probe for.
 
-constexpr Seconds shortest_chunk(0.025);
+constexpr Seconds shortest_chunk(0.05);
 constexpr Seconds longest_chunk(0.5);
 constexpr double capped_chunk_seconds = 0.25;
 constexpr double network_share = 0.8;
@@ -89,9 +89,12 @@ struct Throttle::State {
   }
 
   void watch_fleet(const std::stop_token& stop, FleetSensor sensor) {
+    Lock lock(mutex);
     for (bool first = true;; first = false) {
-      FleetSensor::Reading reading = sensor.read();
-      Lock lock(mutex);
+      const bool barely_working = effort <= load::cautious_effort / 2;
+      lock.unlock();
+      FleetSensor::Reading reading = sensor.read(barely_working);
+      lock.lock();
       fleet = std::move(reading);
       apply_rates();
       if (first) note_first_reading();

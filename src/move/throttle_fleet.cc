@@ -21,6 +21,7 @@ namespace {
 // A large fleet is checked in turns.
 constexpr std::size_t pings_per_reading = 16;
 constexpr double fewest_requests_per_s = 20;  // For a p99 to mean anything.
+constexpr double learning_rate = 0.5;
 
 }  // namespace
 
@@ -30,11 +31,11 @@ FleetSensor::FleetSensor(Fleet fleet, std::string catalog_url,
       loaded_shards_(std::move(loaded_shards)),
       reading_{std::move(fleet)} {}
 
-FleetSensor::Reading FleetSensor::read() {
+FleetSensor::Reading FleetSensor::read(bool barely_working) {
   reading_.routers = {};
   try {
     read_catalog();
-    reading_.routers = routers_latency();
+    reading_.routers = routers_latency(barely_working);
     reading_.halt = failed_shards();
   } catch (const Error& error) {
     log::debug("throttle: {}", error.what());
@@ -52,7 +53,7 @@ void FleetSensor::read_catalog() {
   reading_.copying = std::max(1, static_cast<int>(copying[0].integer(0)));
 }
 
-Signal FleetSensor::routers_latency() {
+Signal FleetSensor::routers_latency(bool barely_working) {
   const Settings& settings = reading_.fleet.settings;
   const double ratio = settings.real(throttle_latency);
   const double floor_ms = settings.duration(throttle_latency_floor).count() * 1000;
@@ -66,6 +67,9 @@ Signal FleetSensor::routers_latency() {
     }
     const double usual = usual_ms_[shard];
     const bool news = std::exchange(judged_ms_[shard], now.p99_ms) != now.p99_ms;
+    if (news && barely_working && usual > 0 && now.requests_per_s >= fewest_requests_per_s) {
+      usual_ms_[shard] += (now.p99_ms - usual) * learning_rate;
+    }
     if (ratio == 0 || usual == 0 || now.requests_per_s < fewest_requests_per_s ||
         now.p99_ms <= std::max(usual * ratio, floor_ms)) {
       continue;

@@ -24,18 +24,19 @@ class FleetSensor {
 
   FleetSensor(Fleet fleet, std::string catalog_url, std::vector<std::string> loaded_shards);
 
-  [[nodiscard]] Reading read();
+  // Latency that stays high while the move is `barely_working` comes to count as usual.
+  [[nodiscard]] Reading read(bool barely_working);
 
  private:
   void read_catalog();
-  [[nodiscard]] Signal routers_latency();
+  [[nodiscard]] Signal routers_latency(bool barely_working);
   [[nodiscard]] std::string failed_shards();
 
   std::string catalog_url_;
   std::vector<std::string> loaded_shards_;
   std::optional<pg::Connection> catalog_;
   Reading reading_;
-  // By shard: the routers' p99 before the work began, and the last one judged.
+  // By shard: the routers' usual p99, and the last one judged.
   std::map<std::string, double> usual_ms_;
   std::map<std::string, double> judged_ms_;
   std::vector<std::string> failed_;

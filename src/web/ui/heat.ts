@@ -2,7 +2,6 @@ import type { HeatMap } from "./api";
 import { byId } from "./dom";
 import { colors, count, duration, shardColor } from "./format";
 
-const margin = { left: 130, bottom: 20 };
 const ramp = [[13, 20, 38], [40, 38, 105], [125, 45, 130], [215, 75, 95], [252, 160, 70], [255, 243, 180]];
 
 function heatColor(level: number): string {
@@ -21,6 +20,8 @@ export function showHeat({ rows, columns }: HeatMap, source: string): void {
   canvas.height = canvas.clientHeight * devicePixelRatio;
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.font = `11px ${getComputedStyle(canvas).fontFamily}`;
+  const labels = rows.map((row) => row.range.split("..")[0] ?? "");
+  const margin = { left: 22 + Math.ceil(Math.max(0, ...labels.map((label) => pen.measureText(label).width))), bottom: 20 };
   const width = canvas.clientWidth - margin.left;
   const height = canvas.clientHeight - margin.bottom;
   const most = Math.max(0, ...columns.map((column) => Math.max(...column.requests_per_s)));
@@ -35,7 +36,7 @@ export function showHeat({ rows, columns }: HeatMap, source: string): void {
       pen.fillStyle = heatColor(most > 0 ? Math.sqrt(rate / most) : 0);
       pen.fillRect(x(across), y(down), x(across + 1) - x(across), y(down + 1) - y(down));
     });
-    if (across % Math.ceil(columns.length / 6) === 0) {
+    if (across % Math.ceil(columns.length / Math.min(6, width / 90)) === 0 && x(across) < canvas.clientWidth - 50) {
       pen.fillStyle = colors.dim;
       pen.fillText(`${duration(column.age_s)} ago`, x(across), height + 15);
     }
@@ -47,7 +48,7 @@ export function showHeat({ rows, columns }: HeatMap, source: string): void {
     pen.fillRect(margin.left - 12, y(down), 7, y(down + 1) - y(down));
     if (down % Math.ceil(rows.length / 8) === 0) {
       pen.fillStyle = colors.dim;
-      pen.fillText(row.range.split("..")[0] ?? "", margin.left - 20, y(down), margin.left - 20);
+      pen.fillText(labels[down] ?? "", margin.left - 20, y(down));
     }
   });
 

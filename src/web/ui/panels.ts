@@ -63,7 +63,7 @@ export function showShards(shards: Shard[]): void {
   const size = barsOf((shard) => shard.bytes);
   const load = barsOf((shard) => shard.requests_per_s);
   show(
-    byId("shards"),
+    styled(byId("shards"), { rows: String(shards.length) }),
     table(
       [h("th", "Shard"), h("th", "Size"), h("th"), h("th", "Requests / s"), h("th"), h("th.number", "p99"), h("th", "Outlook")],
       shards.map((shard) => [
@@ -88,8 +88,9 @@ function moveCard(move: Move): HTMLElement {
     move.eta_s !== null && `ETA ${duration(move.eta_s)}`,
     move.pause_ms !== null && `writes paused ${move.pause_ms.toFixed(1)} ms`,
   ].filter(Boolean).join(" · ");
-  const note = h(`span.grow.${move.error ? "hot" : active ? "warm" : "dim"}`, move.error || move.waiting);
-  note.title = move.error || move.waiting;
+  const reason = move.error || (move.stage === "planned" ? "" : move.waiting);
+  const note = h(`span.grow.${move.error ? "hot" : active ? "warm" : "dim"}`, reason);
+  note.title = reason;
   return h(
     "div.move",
     h("div.line", h("span.dim", `#${move.id}`), shardName(move.from), "→", shardName(move.to),
@@ -101,7 +102,7 @@ function moveCard(move: Move): HTMLElement {
           : actionButton("button", "Pause", `${path}/pause`)),
       move.can_abort && actionButton("button", "Abort", `${path}/abort`, `Abort move ${move.id}, and remove what it has copied?`)),
     active && bar(move.to, move.progress),
-    (facts !== "" || note.title !== "") && h("small.line", facts !== "" && h("span", facts), note),
+    (facts !== "" || reason !== "") && h("small.line", facts !== "" && h("span", facts), note),
   );
 }
 
@@ -133,7 +134,7 @@ export function showHistory(history: State["history"]): void {
       h("td", h("span.tag", `v${entry.version}`)),
       h("td.clip", entry.why),
       h("td.dim.key", entry.who),
-      h("td.dim", entry.created_at.slice(0, 19)),
+      h("td.dim", `${entry.created_at.slice(0, 16).replace("T", " ")} UTC`),
     ])),
   );
 }
