@@ -52,7 +52,8 @@ def measure(ledger: Ledger, rate: int, name: str, *options: str) -> Figures:
         applications = [
             start_application(trial, trial.source, "a", (
                 f"\\set account random({MOVED}, {ACCOUNTS - 1})\n"
-                f"\\set id :account + {ACCOUNTS} * random(0, {ledger.rows // ACCOUNTS - 1})"), rate),
+                f"\\set id :account + {ACCOUNTS} * random(0, {ledger.rows // ACCOUNTS - 1})"),
+                rate),
             start_application(trial, trial.target, "b", (
                 f"\\set id random({ledger.rows}, {ledger.rows * 4 // 3 - 1})\n"
                 f"\\set account {ACCOUNTS} + :id % {MOVED}"), rate)]

@@ -20,7 +20,7 @@ std::optional<std::string> given_token() {
   const char* const value =
       std::getenv("BALLAST_TOKEN");  // NOLINT(concurrency-mt-unsafe): no thread runs yet.
   if (value == nullptr) return std::nullopt;
-  const std::string token = value;
+  std::string token = value;
   const auto plain = [](char letter) { return letter > ' ' && letter <= '~' && letter != '%'; };
   if (token.size() >= shortest_token && std::ranges::all_of(token, plain)) return token;
   throw Error(ErrorKind::invalid, "BALLAST_TOKEN is too short, or holds a space or a percent sign",

@@ -120,7 +120,11 @@ load::Heat sample_heat(pg::Connection& catalog, Seconds length) {
       const std::scoped_lock lock(mutex);
       const Position position = locate(key);
       // Rows that the shard does not own are those of a copy or a cleanup.
-      if (owner(map, key, position) == shard.name) sketch.add(key, position, shard.name, true);
+      const auto salt = map.salts.find(key);
+      const bool owned = salt == map.salts.end()
+                             ? owner(map, key, position) == shard.name
+                             : std::ranges::count(salt->second.owners, shard.name) > 0;
+      if (owned) sketch.add(key, position, shard.name, true);
     });
   };
   os::in_parallel(fleet.shards.size(), sample, shards_at_once);

@@ -43,6 +43,11 @@ std::string move_key(const std::string& key, const std::string& to) {
   return fmt::format("ballast move {} {}", option("--key", key), option("--to", to));
 }
 
+std::string salt_key(const std::string& key, std::size_t ways) {
+  return fmt::format("ballast salt --by COLUMN --ways {} {}{}", ways,
+                     key.starts_with('-') ? "-- " : "", shell_word(key));
+}
+
 std::string move_ranges(const RangeSet& ranges, const std::string& to) {
   const std::string list = join(to_strings(ranges), " ");
   return list.starts_with('-') ? fmt::format("ballast move {} -- {}", option("--to", to), list)
@@ -73,8 +78,7 @@ class Doctor {
         hot.push_back(&shard);
       }
     }
-    std::ranges::stable_sort(hot, std::greater<>(),
-                             [&](const Shard* s) { return loads_[s->name]; });
+    std::ranges::sort(hot, std::greater<>(), [&](const Shard* s) { return loads_[s->name]; });
     std::vector<Finding> result;
     for (const Shard* shard : hot) {
       Finding& finding = result.emplace_back(Finding{
@@ -127,7 +131,8 @@ class Doctor {
     double sum = 0;
     for (const KeyHeat& key : heat_.keys) {
       if (key.requests.total() < fair(shard) * hot_key_part) break;
-      if (owner(map_, key.key, key.position) != shard.name) continue;
+      if (owner(map_, key.key, key.position) != shard.name || map_.salts.contains(key.key))
+        continue;
       keys.push_back(&key);
       names.push_back(key.key);
       sum += key.requests.total();
@@ -145,11 +150,14 @@ class Doctor {
       }
     }
     if (!finding.commands.empty()) return true;
-    if (keys.front()->requests.total() < load * (1 - least_gain)) {
+    const KeyHeat& hottest = *keys.front();
+    if (hottest.requests.total() <= fair(shard) * hot_ratio) {
       finding.explanation += " No other shard has room for it: give it a shard of its own.";
-      finding.commands = {"ballast shard add NEW URL", move_key(keys.front()->key, "NEW")};
+      finding.commands = {"ballast shard add NEW URL", move_key(hottest.key, "NEW")};
     } else {
-      finding.explanation += " It has the shard almost to itself, so no move can help.";
+      finding.explanation += " That is too much for any one shard: spread it by a second column.";
+      finding.commands = {
+          salt_key(hottest.key, std::min<std::size_t>(fleet_.shards.size(), most_ways))};
     }
     return true;
   }

@@ -24,7 +24,7 @@ struct Finding {
   double share = 0;  // Of the fleet's requests.
   double fair_share = 0;
   std::string explanation;
-  std::vector<std::string> commands;  // For a shell. None where no move would help.
+  std::vector<std::string> commands;  // For a shell. The user fills in words in capitals.
 };
 
 // One finding for each shard that has over 1.25 times its fair share of the requests, by more than

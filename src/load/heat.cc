@@ -19,8 +19,8 @@ void merge_keys(std::vector<KeyHeat>& keys, const std::vector<KeyHeat>& others, 
     if (added) keys.push_back({other.key, other.position});
     keys[found->second].requests += other.requests * factor;
   }
-  std::ranges::stable_sort(keys, std::greater<>(),
-                           [](const KeyHeat& key) { return key.requests.total(); });
+  std::ranges::sort(keys, std::greater<>(),
+                    [](const KeyHeat& key) { return key.requests.total(); });
   keys.resize(std::min(keys.size(), 2 * KeySketch::top_keys));
 }
 
@@ -83,7 +83,14 @@ std::map<std::string, Requests> load_by_shard(const Heat& heat, const Map& map) 
   }
   for (const KeyHeat& key : heat.keys) {
     const auto pin = map.pins.find(key.key);
-    if (pin != map.pins.end()) loads[pin->second] += key.requests;
+    if (const auto salt = map.salts.find(key.key); salt != map.salts.end()) {
+      const std::vector<std::string>& owners = salt->second.owners;
+      for (const std::string& shard : owners) {
+        loads[shard] += key.requests * (1 / static_cast<double>(owners.size()));
+      }
+    } else if (pin != map.pins.end()) {
+      loads[pin->second] += key.requests;
+    }
   }
   return loads;
 }

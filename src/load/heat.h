@@ -35,7 +35,7 @@ void merge(Heat& heat, const Heat& other, Seconds age);
 // The points, less the load of those hot keys that the map pins.
 [[nodiscard]] std::vector<PositionHeat> unpinned_points(const Heat& heat, const Map& map);
 [[nodiscard]] Requests load_in(const std::vector<PositionHeat>& points, Range range);
-// What each shard of the map would get of these requests.
+// What each shard of the map would get of these requests. A salted key's ways share equally.
 [[nodiscard]] std::map<std::string, Requests> load_by_shard(const Heat& heat, const Map& map);
 
 // Builds a Heat from single requests, in under 1 MB.

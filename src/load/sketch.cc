@@ -104,7 +104,11 @@ const std::vector<PositionHeat>& PositionSketch::points() {
 void PositionSketch::compact() {
   const auto fresh = points_.begin() + static_cast<std::ptrdiff_t>(sorted_);
   std::ranges::sort(fresh, points_.end(), {}, &PositionHeat::position);
-  std::ranges::inplace_merge(points_, fresh, {}, &PositionHeat::position);
+  std::vector<PositionHeat> merged;
+  merged.reserve(2 * most_points);
+  std::merge(points_.begin(), fresh, fresh, points_.end(), std::back_inserter(merged),
+             [](const auto& left, const auto& right) { return left.position < right.position; });
+  points_ = std::move(merged);
   pool(0);
   if (points_.size() > most_points) {
     double total = 0;

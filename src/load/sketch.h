@@ -88,8 +88,8 @@ class PositionSketch {
 
   std::vector<PositionHeat> points_;
   std::size_t sorted_ = 0;
-  std::minstd_rand random_{
-      1};  // NOLINT(cert-msc51-cpp,cert-msc32-c): the same input, the same sketch.
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): the same input gives the same result.
+  std::minstd_rand random_{1};
 };
 
 // Latencies from a microsecond to an hour, each within 5%.

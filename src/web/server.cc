@@ -128,7 +128,8 @@ Server::Server(const std::string& host, int port, std::string token)
     const int yes = 1;
     setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
   });
-  if (port == 0 ? (port_ = http_->bind_to_any_port(host)) < 0 : !http_->bind_to_port(host, port)) {
+  if (port == 0) port_ = http_->bind_to_any_port(host);
+  if (port == 0 ? port_ < 0 : !http_->bind_to_port(host, port)) {
     throw Error(ErrorKind::invalid, fmt::format("could not listen on {}:{}", host, port),
                 "The port is in use, or the address is not one of this machine's.",
                 "Give --listen another HOST:PORT.");

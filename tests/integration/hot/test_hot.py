@@ -3,7 +3,7 @@
 import shlex
 import signal
 
-from harness import leftovers
+from harness import leftovers, rows
 
 
 def sample(fleet, statements):
@@ -26,7 +26,7 @@ def touch(*conditions):
 
 def run_remedy(fleet, finding):
     for command in finding["commands"]:
-        fleet.run(*shlex.split(command)[1:])
+        fleet.run(*shlex.split(command.replace("COLUMN", "id"))[1:])
 
 
 def test_even_writes_raise_no_alarm(fleet):
@@ -45,6 +45,16 @@ def test_hot_keys_are_named_and_the_printed_command_moves_one(fleet):
     assert finding["kind"] == "hot key"
     run_remedy(fleet, finding)
     assert fleet.owner(42) == "b" and fleet.owner(7) == "a"
+
+
+def test_a_key_too_hot_for_any_shard_is_salted_and_then_raises_no_alarm(lab):
+    fleet = lab.standard_fleet(rows_per_key=40)
+    [finding] = sample(fleet, [touch("k = 42"), touch("k = 250 AND id = 1")])["findings"]
+    run_remedy(fleet, finding)
+    fleet.run("cleanup", "--grace", "0")
+    assert 10 < len(rows(fleet["b"], "t", "k = 42")) < 30
+    report = sample(fleet, [touch("k = 42")] * 2)
+    assert report["keys"][0]["key"] == "42" and not report["findings"]
 
 
 def test_a_hot_range_is_split_where_it_halves_the_load(fleet):

@@ -26,8 +26,9 @@ class Served:
     def request(self, path, method="GET", **headers):
         """Gives the status and the body."""
         request = urllib.request.Request(self.url + path, method=method, headers=headers)
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+            with opener.open(request) as reply:
                 return reply.status, reply.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()

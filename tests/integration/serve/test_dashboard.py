@@ -46,7 +46,8 @@ def colors_in(browser, canvas):
 def test_an_operator_approves_pauses_resumes_and_aborts(lab, serve, browser):
     fleet = lab.standard_fleet(rows_per_key=100)
     fleet.set(max_rate="20rows", throttle_latency=0)
-    fleet.catalog.sql("INSERT INTO ballast.map_version VALUES (0, now(), 'x', %s, '{}', '{}')", MARKUP)
+    fleet.catalog.sql("INSERT INTO ballast.map_version VALUES (0, now(), 'x', %s, '{}', '{}')",
+                      MARKUP)
     with Writers(fleet, keys=[250, 251, 7], rate=50):
         served = serve(fleet)
         browser.get(served.url)

@@ -135,7 +135,8 @@ def test_metrics_are_valid_and_hold_all_that_the_alerts_use(fleet, serve, promto
     fleet.fails("verify")
     served = serve(fleet)
     served.wait_until(lambda: 'ballast_shard_disk_bytes{shard="a"}' in served.metrics(), "stats")
-    served.wait_until(lambda: 'ballast_shard_full_in_seconds{shard="a"}' in served.metrics(), "a forecast")
+    served.wait_until(lambda: 'ballast_shard_full_in_seconds{shard="a"}' in served.metrics(),
+                      "a forecast")
     metrics = served.metrics()
     assert metrics['ballast_move_mismatch{move="1",from="a",to="b"}'] == 1
     assert metrics['ballast_move_copied_rows{move="1",from="a",to="b"}'] == 2000

@@ -98,7 +98,7 @@ class Year {
   // On average a range doubles in the year, but most of the growth is in a few.
   double new_growth() { return std::pow(draw(), 7) * 8 * 10 * gigabyte * hours_per_step / 8760; }
 
-  std::mt19937_64 random_{1};
+  std::mt19937_64 random_{1};  // NOLINT(bugprone-random-generator-seed)
   plan::Snapshot snapshot_;
   std::vector<double> growth_;
   int swollen_ = 0;

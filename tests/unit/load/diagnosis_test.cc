@@ -39,7 +39,7 @@ class Diagnosis : public testing::Test {
   Heat heat;
 
  private:
-  std::mt19937_64 random_{1};
+  std::mt19937_64 random_{1};  // NOLINT(bugprone-random-generator-seed)
 };
 
 TEST_F(Diagnosis, UniformTrafficRaisesNoAlarmHoweverLittleThereIs) {
@@ -64,11 +64,14 @@ TEST_F(Diagnosis, AKeyThatWouldOnlyHeatAnotherShardGetsItsOwn) {
             (Commands{"ballast shard add NEW URL", "ballast move --key 7 --to NEW"}));
 }
 
-TEST_F(Diagnosis, NoMoveIsOfferedForAKeyThatIsAloneAlready) {
+TEST_F(Diagnosis, AKeyTooHotForAnyShardIsSalted) {
   const auto findings = run(95, [] { return 7; });
   ASSERT_EQ(findings.size(), 1U);
   EXPECT_EQ(findings[0].trouble, Trouble::hot_key);
-  EXPECT_TRUE(findings[0].commands.empty());
+  EXPECT_EQ(findings[0].commands, Commands{"ballast salt --by COLUMN --ways 4 7"});
+  map.pins["7"] = "a";
+  map.salts["7"] = {"id", {"a", "b", "c", "d"}};
+  EXPECT_TRUE(diagnose(heat, map, fleet).empty());
 }
 
 TEST_F(Diagnosis, AKeyIsQuotedForTheShell) {

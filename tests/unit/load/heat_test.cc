@@ -68,7 +68,7 @@ TEST(Merge, ASilentRouterFades) {
 }
 
 TEST(PositionSketch, KnowsTheLoadOfAnyRange) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   PositionSketch sketch;
   std::array<double, 10> exact{};
   for (int request = 0; request < 300'000; ++request) {

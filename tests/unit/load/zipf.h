@@ -25,7 +25,7 @@ class Zipf {
 
  private:
   std::vector<double> sums_;
-  std::mt19937_64 random_{1};
+  std::mt19937_64 random_{1};  // NOLINT(bugprone-random-generator-seed)
 };
 
 }  // namespace ballast::load
