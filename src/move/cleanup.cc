@@ -49,7 +49,7 @@ void vacuum(Job& job, const shard::Table& table) {
   const bool gently = job.throttle().lanes(2) < 2 || !job.throttle().reason().empty();
   pg::Connection& source = job.control(Side::source);
   source.execute(fmt::format("SET vacuum_cost_delay = {}", gently ? "'2ms'" : "0"));
-  pg::maintain(source, "VACUUM (ANALYZE) " + table.name.sql());
+  pg::maintain(source, "VACUUM " + table.name.sql());
   job.set_waiting("");
 }
 

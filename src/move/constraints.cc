@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "core/sql_text.h"
+#include "core/table_arrays.h"
 
 namespace ballast::move {
 namespace {
@@ -18,13 +18,7 @@ const char* const constraints_sql =
 ConstraintProbes::ConstraintProbes(pg::Connection& source, pg::Connection& target,
                                    const std::vector<ShardedTable>& tables)
     : probes_(tables.size()) {
-  std::vector<std::string> names;
-  std::vector<std::string> keys;
-  for (const ShardedTable& table : tables) {
-    names.push_back(table.name.sql());
-    keys.push_back(table.key_column);
-  }
-  const std::vector<pg::Parameter> listed{sql::array(names), sql::array(keys)};
+  const std::vector<pg::Parameter> listed{names_array(tables), key_columns_array(tables)};
   const pg::Result on_target = target.query(constraints_sql, listed);
   if (on_target.empty()) return;
   std::set<std::vector<std::string>> implied;

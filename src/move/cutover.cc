@@ -140,8 +140,11 @@ bool try_switch(Rounds& rounds, pg::Connection& fence, Seconds patience) {
   const std::string headroom = shard::headroom_left_sql(
       shard::advance_sequences(job.fleet(), job.control(Side::source), job.control(Side::target)));
   // A standby that is behind shows now, while nobody waits.
-  for (const Side side : {Side::source, Side::target})
-    job.durably(side, job.control(side), "SELECT", job.wait_limit());
+  for (const Side side : {Side::source, Side::target}) {
+    job.durably(side, side == Side::source ? fence : job.control(side),
+                shard::rehearse_switch_sql(job.transfer(side)), job.wait_limit());
+  }
+  rounds.rehearse_last();
   const std::string leaves = source_leaves(rounds);
   const std::string seal = os::random_token();
   close_the_gap(rounds);

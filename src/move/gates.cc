@@ -9,6 +9,7 @@
 #include "catalog/routers.h"
 #include "core/error.h"
 #include "core/sql_text.h"
+#include "core/table_arrays.h"
 #include "core/text.h"
 #include "move/names.h"
 #include "move/settings.h"
@@ -20,13 +21,6 @@ namespace {
 
 using catalog::Move;
 using Gate = std::optional<std::string>;
-
-std::string table_array(const std::vector<ShardedTable>& tables) {
-  std::vector<std::string> names;
-  names.reserve(tables.size());
-  for (const ShardedTable& table : tables) names.push_back(table.name.sql());
-  return sql::array(names);
-}
 
 Gate target_gate(const Fleet& fleet, const Move& move) {
   // A shard is only removed once proved moves have taken everything off it.
@@ -87,7 +81,7 @@ Gate publication_gate(pg::Connection& source, const Fleet& fleet,
     WHERE p.pubdelete AND NOT starts_with(p.pubname, $1)
       AND coalesce(pg_partition_root(t.relid), t.relid) IN (SELECT to_regclass(name) FROM unnest($2::text[]) name)
     ORDER BY 1)",
-                                         {name_prefix(fleet.id), table_array(tables)});
+                                         {name_prefix(fleet.id), names_array(tables)});
   if (others.empty()) return std::nullopt;
   return fmt::format(
       "publications: consumers of {} would see the deletes as real; pass "

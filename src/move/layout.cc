@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/sql_text.h"
+#include "core/table_arrays.h"
 #include "core/text.h"
 #include "move/names.h"
 
@@ -78,15 +79,12 @@ bool labels_renamed(const Json& before, const Json& now) {
 }  // namespace
 
 std::string prepare_layout_sql(const Fleet& fleet, std::int64_t move) {
-  std::vector<std::string> names;
-  names.reserve(fleet.tables.size());
-  for (const ShardedTable& table : fleet.tables) names.push_back(table.name.sql());
   // With no parameter, the statement is planned once. The users' names go in last.
   std::string query =
       replace_all(layout_sql, "= $2", "= " + sql::literal(capture_name(fleet.id, move)));
   query = replace_all(query, "= $3", "= " + sql::literal(queue_trigger(move)));
-  return "PREPARE layout AS " + replace_all(query, "$1::", sql::literal(sql::array(names)) + "::") +
-         ";";
+  return "PREPARE layout AS " +
+         replace_all(query, "$1::", sql::literal(names_array(fleet.tables)) + "::") + ";";
 }
 
 LayoutChange compare_layouts(const std::string& before_text, const std::string& now_text,

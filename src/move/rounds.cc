@@ -14,6 +14,9 @@
 namespace ballast::move {
 namespace {
 
+// Small statements travel together, up to this size.
+constexpr std::size_t statement_bytes = 64 << 10;
+
 // Comes before a snapshot: a table rewritten after it would look empty.
 std::string lock_sql(const std::vector<MovingTable>& tables, const char* waiting) {
   std::vector<std::string> names;
@@ -83,6 +86,10 @@ void Rounds::wait_while_held() {
     os::sleep_for(Seconds(0.05));
   }
   job_.set_waiting("");
+}
+
+void Rounds::rehearse_last() {
+  job_.durably(Side::target, main_.target(), "SELECT", job_.wait_limit());
 }
 
 void Rounds::run_last(const std::string& seal, Clock::time_point deadline,
@@ -171,9 +178,12 @@ std::string Rounds::apply() {
     }
   };
   // All deletes come first, or a unique value that moved between two rows would clash.
-  each_batch([this](std::size_t index, const Batch& batch) {
-    main_.target().execute(tables_[index].delete_among(batch));
+  std::string deletes;
+  each_batch([&](std::size_t index, const Batch& batch) {
+    deletes += tables_[index].delete_among(batch) + ";";
+    if (deletes.size() > statement_bytes) main_.target().execute(std::exchange(deletes, {}));
   });
+  if (!deletes.empty()) main_.target().execute(deletes);
   std::erase_if(changed, [&](std::size_t index) {
     if (!withheld_ || !follower_.unsure.contains(index)) return false;
     withheld_(index, changes.rows[index]);

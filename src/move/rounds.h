@@ -39,6 +39,8 @@ class Rounds {
   void run_lanes(const Lanes::Step& step, Seconds time = Seconds(5));
   void wait_while_held();
 
+  // Loads what the target's session needs for the last round, so that the pause does not.
+  void rehearse_last();
   // The round of a cutover: records `seal` with it, durably, and calls `then` before the source's
   // tables are unlocked. Every wait ends by `deadline`.
   void run_last(const std::string& seal, Clock::time_point deadline,

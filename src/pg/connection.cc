@@ -11,6 +11,7 @@
 #include "core/text.h"
 #include "os/interrupt.h"
 #include "os/log.h"
+#include "pg/keywords.h"
 #include "pg/url.h"
 
 namespace ballast::pg {
@@ -65,15 +66,7 @@ PGconn* connect(const Address& address) {
   options["application_name"] = address.application_name;
   options["replication"] = address.replication ? "database" : "false";
   options["client_encoding"] = "UTF8";
-  std::vector<const char*> keywords;
-  std::vector<const char*> values;
-  for (const auto& [keyword, value] : options) {
-    keywords.push_back(keyword.c_str());
-    values.push_back(value.c_str());
-  }
-  keywords.push_back(nullptr);
-  values.push_back(nullptr);
-  return PQconnectdbParams(keywords.data(), values.data(), 0);
+  return connect_with(options);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/sql_text.h"
+#include "core/table_arrays.h"
 #include "os/interrupt.h"
 #include "shard/sessions.h"
 
@@ -117,9 +118,6 @@ void alter_gently(pg::Connection& connection, const TableName& table, const std:
 
 std::vector<ShardedTable> unfenced(pg::Connection& connection,
                                    const std::vector<ShardedTable>& tables) {
-  std::vector<std::string> names;
-  names.reserve(tables.size());
-  for (const ShardedTable& table : tables) names.push_back(table.name.sql());
   std::vector<ShardedTable> lacking;
   for (const pg::Row row : connection.query(fmt::format(R"(
       SELECT DISTINCT listed.n FROM unnest($1::text[]) WITH ORDINALITY listed(name, n), LATERAL {}
@@ -127,7 +125,7 @@ std::vector<ShardedTable> unfenced(pg::Connection& connection,
         AND tgname IN ('Ballast_insert', 'Ballast_update', 'Ballast_delete', 'Ballast_truncate'))
       ORDER BY 1)",
                                                         tree_sql("listed.name")),
-                                            {sql::array(names)})) {
+                                            {names_array(tables)})) {
     lacking.push_back(tables.at(row.integer(0) - 1));
   }
   return lacking;

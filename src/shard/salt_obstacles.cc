@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "core/sql_text.h"
+#include "core/table_arrays.h"
 
 namespace ballast::shard {
 namespace {
@@ -16,15 +16,9 @@ const char* const obstacles_sql =
 std::vector<Finding> salt_obstacles(pg::Connection& connection,
                                     const std::vector<ShardedTable>& tables,
                                     const std::string& column) {
-  std::vector<std::string> names;
-  std::vector<std::string> keys;
-  for (const ShardedTable& table : tables) {
-    names.push_back(table.name.sql());
-    keys.push_back(table.key_column);
-  }
   std::vector<Finding> findings;
   for (const pg::Row row :
-       connection.query(obstacles_sql, {sql::array(names), sql::array(keys), column})) {
+       connection.query(obstacles_sql, {names_array(tables), key_columns_array(tables), column})) {
     findings.push_back({true,
                         fmt::format("cannot salt by \"{}\"{}{}: {}", column,
                                     row.is_null(0) ? "" : " in table ", row.view(0), row.view(1)),

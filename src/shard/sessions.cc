@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/sql_text.h"
+#include "core/table_arrays.h"
 #include "core/text.h"
 #include "os/interrupt.h"
 #include "shard/fence_state.h"
@@ -73,16 +74,13 @@ std::string describe_writers(pg::Connection& connection) {
 
 void wait_for_lockers(pg::Connection& connection, const std::vector<ShardedTable>& tables,
                       Seconds limit) {
-  std::vector<std::string> names;
-  names.reserve(tables.size());
-  for (const ShardedTable& table : tables) names.push_back(table.name.sql());
   const pg::Result lockers = connection.query(fmt::format(R"(
     SELECT DISTINCT l.virtualtransaction FROM pg_locks l
     WHERE {} AND l.pid IS DISTINCT FROM pg_backend_pid()
       AND (l.relation = 'ballast.shard'::regclass OR l.mode = 'RowExclusiveLock'
            AND coalesce(pg_partition_root(l.relation), l.relation) = ANY ($1::regclass[])))",
                                                           in_this_database),
-                                              {sql::array(names)});
+                                              {names_array(tables)});
   if (lockers.empty()) return;
   poll_until_gone(
       connection,

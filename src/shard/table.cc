@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/sql_text.h"
+#include "core/table_arrays.h"
 
 namespace ballast::shard {
 namespace {
@@ -50,16 +51,13 @@ std::int64_t Table::bytes() const {
 std::vector<Table> describe_tables(pg::Connection& connection,
                                    const std::vector<ShardedTable>& tables) {
   std::vector<Table> described;
-  std::vector<std::string> names;
-  for (const ShardedTable& table : tables) {
-    described.push_back({table.name, table.key_column});
-    names.push_back(table.name.sql());
-  }
+  described.reserve(tables.size());
+  for (const ShardedTable& table : tables) described.push_back({table.name, table.key_column});
   const std::vector<pg::Result> results = connection.execute_all(fmt::format(
       fmt::runtime(describe_sql),
       fmt::arg("listed", fmt::format("(SELECT n - 1 AS n, to_regclass(name)::oid AS oid FROM"
                                      " unnest({}::text[]) WITH ORDINALITY u(name, n)) listed",
-                                     sql::literal(sql::array(names))))));
+                                     sql::literal(names_array(tables))))));
   for (const pg::Row row : results[0]) {
     described.at(row.integer(0)).oid = row.integer(1);
     described.at(row.integer(0)).partitioned = row.boolean(2);

@@ -69,7 +69,8 @@ void drop_unread_sequences(pg::Connection& connection, Seconds patience) {
   // A transaction that is already running may still use the fence as it was.
   wait_for_lockers(connection, {}, patience);
   for (const pg::Row row : unread) {
-    connection.execute("DROP SEQUENCE IF EXISTS " + departure_sequence(row.integer(0)));
+    connection.execute(fmt::format("DROP SEQUENCE IF EXISTS {0}, {0}_version",
+                                   departure_sequence(row.integer(0))));
   }
 }
 
@@ -111,7 +112,8 @@ void arm(pg::Connection& connection, const KeyFunction& function, const Transfer
   if (transfer.outbound) {
     require_owned(connection, function, transfer.slice);
     connection.execute(
-        fmt::format("CREATE SEQUENCE IF NOT EXISTS {0} MINVALUE 0; SELECT setval('{0}', 0)",
+        fmt::format("CREATE SEQUENCE IF NOT EXISTS {0}_version;"
+                    "CREATE SEQUENCE IF NOT EXISTS {0} MINVALUE 0; SELECT setval('{0}', 0)",
                     departure_sequence(transfer.move)));
   }
   if (transfer.outbound || transfer.slice.ways) rewrite_fence(connection, function);
@@ -120,14 +122,17 @@ void arm(pg::Connection& connection, const KeyFunction& function, const Transfer
 
 std::string release_sql(const Transfer& transfer, std::int64_t version, const std::string& seal,
                         const std::string& leaves) {
-  // setval() alone would outlive a rollback; RESTART makes it part of the transaction.
-
   return check_claim_sql(transfer, "false") + switch_sql(transfer, true, version) +
          fmt::format(
              "UPDATE ballast.transfer SET seal = {0}, leaves = {1} WHERE move = {2};"
-             "ALTER SEQUENCE {3} RESTART; SELECT setval('{3}', {4});",
+             "SELECT setval('{3}_version', {4}), setval('{3}', "
+             "pg_current_xact_id()::text::bigint);",
              sql::literal(seal), sql::literal(leaves), transfer.move,
              departure_sequence(transfer.move), version);
+}
+
+std::string rehearse_switch_sql(const Transfer& transfer) {
+  return "BEGIN;" + grant_sql(transfer, 0) + "ROLLBACK";
 }
 
 std::string grant_sql(const Transfer& transfer, std::int64_t version) {

@@ -44,6 +44,9 @@ void arm(pg::Connection& connection, const KeyFunction& function, const Transfer
 [[nodiscard]] std::string grant_sql(const Transfer& transfer, std::int64_t version);
 [[nodiscard]] std::string reclaim_sql(const Transfer& transfer);
 
+// Changes nothing, but loads what a session needs for those, so that the pause does not.
+[[nodiscard]] std::string rehearse_switch_sql(const Transfer& transfer);
+
 // Ends the fence of a move that did not switch.
 void disarm(pg::Connection& connection, const KeyFunction& function, const Transfer& transfer);
 

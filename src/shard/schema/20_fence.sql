@@ -4,8 +4,10 @@
 --   salted(key)      whether its rows have to be told apart by a second column
 --   departures(key)  the fenced moves that take the key, or one way of it, away from here
 --   destination(id)  the target of such a move
--- Each such move has a sequence, departure_ID. It is 0 until the slice is given up, and then the
--- number of the map version that gives it away.
+-- Each such move has a sequence, departure_ID, which is read outside MVCC. It holds 0, or the id of
+-- the transaction that gives the slice up, and counts unless that one rolled back. (Making the
+-- sequence itself transactional would drop a file, and so scan all of shared_buffers, in the
+-- pause.) departure_ID_version holds the map version, for the error message.
 
 -- Whether this shard owned one way of the key, as of the caller's snapshot. Where the key is not
 -- salted like that, the answer is for all of it, and NULL if that is only partly here.
@@ -72,19 +74,20 @@ DECLARE
   -- First, since its lock on ballast.shard makes a new move wait for this transaction.
   owned boolean := ballast.holds(key, column_name, ways, way) IS TRUE;
   departure bigint;
-  left_at bigint;
+  leaver bigint;
   seen boolean;
 BEGIN
   FOREACH departure IN ARRAY ballast.departures(key, column_name, ways, way) LOOP
     PERFORM pg_advisory_xact_lock_shared(1650551916, departure::integer);
-    left_at := pg_sequence_last_value(('ballast.departure_' || departure)::regclass);
+    leaver := pg_sequence_last_value(('ballast.departure_' || departure)::regclass);
     seen := EXISTS (SELECT FROM ballast.transfer t WHERE t.move = departure AND t.switched);
-    IF left_at = 0 THEN
+    IF leaver = 0 OR pg_xact_status(nullif(leaver, 0)::text::xid8) = 'aborted' THEN
       -- Seen switched, yet open: the cutover was undone while this statement waited.
       owned := owned OR seen;
     ELSIF NOT (seen AND owned) THEN
       -- Seen and owned means that a later move brought the key back.
-      PERFORM ballast.refuse(key, ballast.destination(departure), left_at);
+      PERFORM ballast.refuse(key, ballast.destination(departure),
+        pg_sequence_last_value(format('ballast.departure_%s_version', departure)::regclass));
     END IF;
   END LOOP;
   IF NOT owned THEN PERFORM ballast.refuse(key, NULL, NULL); END IF;
