@@ -33,7 +33,7 @@ class KeyListener : public pgoutput::Listener {
     }
   }
 
-  void relation(std::uint32_t oid, std::vector<pgoutput::RelationColumn> columns) override {
+  void relation(std::uint32_t oid, const std::vector<pgoutput::RelationColumn>& columns) override {
     key_columns_[oid] =
         std::ranges::find(columns, key_names_[oid], &pgoutput::RelationColumn::name) -
         columns.begin();

@@ -34,7 +34,7 @@ void read_relation(FieldReader& reader, Listener& listener) {
     column.name = reader.string();
     reader.bytes(8);  // Type and modifier.
   }
-  listener.relation(oid, std::move(columns));
+  listener.relation(oid, columns);
 }
 
 }  // namespace

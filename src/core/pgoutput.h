@@ -28,7 +28,7 @@ class Listener {
   virtual void begin(std::uint32_t /*xid*/, std::uint64_t /*commit_lsn*/) {}
   virtual void commit(std::uint64_t /*end_lsn*/) {}
   // Comes before a table's first change, and again whenever the table may have been altered.
-  virtual void relation(std::uint32_t /*oid*/, std::vector<RelationColumn> /*columns*/) {}
+  virtual void relation(std::uint32_t /*oid*/, const std::vector<RelationColumn>& /*columns*/) {}
   // An insert has no `before` and a delete no `after`. An update's `before` is empty unless its
   // identity changed, is toasted or is the full row; columns outside the identity are null there.
   virtual void change(std::uint32_t /*oid*/, const Tuple* /*before*/, const Tuple* /*after*/) {}

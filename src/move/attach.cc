@@ -51,6 +51,7 @@ std::vector<MovingTable> describe(Job& job) {
   std::vector<shard::Table> targets =
       shard::describe_tables(job.control(Side::target), job.fleet().tables);
   std::vector<MovingTable> tables;
+  tables.reserve(sources.size());
   for (std::size_t index = 0; index < sources.size(); ++index) {
     tables.emplace_back(std::move(sources[index]), std::move(targets[index]), job.fleet().key,
                         job.move().slice);
@@ -162,7 +163,7 @@ Attachment attach(Job& job, std::unique_ptr<Capture>& capture) {
     const std::string where = fmt::format("on shard \"{}\"", job.shard(side).name);
     doubt(job, follower, change.unsure, change.reason + " " + where);
     if (change.capture_changed && side == Side::source)
-      gap = "its partitions, publication or triggers changed  " + where;
+      gap = "its partitions, publication or triggers changed " + where;
     if (change.timeline_changed) gap = "the timeline changed " + where;
   }
   at.tables = describe(job);

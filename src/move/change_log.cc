@@ -63,7 +63,7 @@ void ChangeLog::commit(std::uint64_t end_lsn) {
   }
 }
 
-void ChangeLog::relation(std::uint32_t oid, std::vector<pgoutput::RelationColumn> columns) {
+void ChangeLog::relation(std::uint32_t oid, const std::vector<pgoutput::RelationColumn>& columns) {
   leaves_.erase(oid);
   const auto table = scope_.table_of(oid);
   if (!table) return;

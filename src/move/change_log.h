@@ -44,7 +44,7 @@ class ChangeLog : public pgoutput::Listener {
 
   void begin(std::uint32_t xid, std::uint64_t commit_lsn) override;
   void commit(std::uint64_t end_lsn) override;
-  void relation(std::uint32_t oid, std::vector<pgoutput::RelationColumn> columns) override;
+  void relation(std::uint32_t oid, const std::vector<pgoutput::RelationColumn>& columns) override;
   void change(std::uint32_t oid, const pgoutput::Tuple* before,
               const pgoutput::Tuple* after) override;
   void truncate(std::uint32_t oid) override;

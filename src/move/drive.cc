@@ -10,7 +10,6 @@
 #include "move/settle.h"
 #include "move/start.h"
 #include "os/random.h"
-#include "shard/sessions.h"
 
 namespace ballast::move {
 namespace {
@@ -111,9 +110,6 @@ class Driver {
     if (!rounds.follower().unsure.empty() || !rounds.all_copied()) {
       wait_for_turn(job_, [&rounds] { rounds.run(); });
       job_.enter(Stage::copying);
-      // Capture may have forgotten a commit that is not visible yet.
-      shard::wait_for_writers(job_.control(Side::source), job_.wait_limit());
-
       if (!rounds.follower().unsure.empty()) reconcile(rounds);
       copy_remaining(rounds);
     }

@@ -9,6 +9,7 @@
 #include "os/fault.h"
 #include "os/log.h"
 #include "pg/cursor.h"
+#include "shard/sessions.h"
 
 namespace ballast::move {
 namespace {
@@ -66,8 +67,10 @@ class Reconciler {
   void pass(const std::set<std::size_t>& tables, bool refill) {
     std::vector<Stretch> stretches;
     stretches.reserve(tables.size());
-    for (const std::size_t index : tables)
+    for (const std::size_t index : tables) {
+      if (rounds_.follower().copied[index].bounds.empty()) continue;
       stretches.push_back(by_identity(rounds_.tables()[index], job_.control(Side::source)));
+    }
     Chunker chunker(std::move(stretches),
                     static_cast<double>(job_.settings().bytes(setting::chunk_size)));
     const double total = std::max(chunker.bytes_left(), 1.0);
@@ -163,6 +166,8 @@ class Reconciler {
 
 void reconcile(Rounds& rounds) {
   Job& job = rounds.job();
+  // Capture may have forgotten a commit that is not visible yet.
+  shard::wait_for_writers(job.control(Side::source), job.wait_limit());
   const std::int64_t repaired = Reconciler(rounds).run();
   rounds.follower().unsure.clear();
   rounds.follower().rows_repaired += repaired;

@@ -217,7 +217,7 @@ void Rounds::give_up_on(const std::set<std::size_t>& lost) {
   std::vector<std::string> names;
   for (const std::size_t index : lost) {
     names.push_back(tables_[index].name());
-    if (!follower_.copied[index].bounds.empty()) follower_.unsure.insert(index);
+    follower_.unsure.insert(index);
   }
   follower_.capture = os::random_token();
   main_.target().execute(save_follower_sql(job_.move().id, follower_, job_.fleet().tables) +
