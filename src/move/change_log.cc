@@ -116,8 +116,7 @@ void ChangeLog::message(std::string_view prefix, std::string_view content) {
 
 bool ChangeLog::outside_slice(const Leaf& leaf, const Tuple& row) const {
   if (!leaf.key || row.at(*leaf.key).kind != Kind::text) return false;
-  std::string_view key = row[*leaf.key].text;
-  if (scope_.tables[leaf.table].key_is_padded) key = key.substr(0, key.find_last_not_of(' ') + 1);
+  const std::string_view key = row[*leaf.key].text;
   const auto position = position_of(scope_.function, key);
   return position && !scope_.slice.contains(key, *position);
 }

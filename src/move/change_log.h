@@ -20,7 +20,6 @@ class ChangeLog : public pgoutput::Listener {
   struct Table {
     std::vector<std::string> identity;
     std::string key_column;
-    bool key_is_padded = false;  // char(n), whose trailing blanks are no part of the key.
   };
   struct Scope {
     std::vector<Table> tables;

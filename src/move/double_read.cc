@@ -72,7 +72,7 @@ DoubleReads double_read_sample(Lane& lane, const MovingTable& table, int most) {
   constexpr double sampled_pages = 300;
   double pages = 1;
   for (const shard::Leaf& leaf : table.source().leaves) pages += static_cast<double>(leaf.pages);
-  const DoubleReads reads = double_read_rows(
+  DoubleReads reads = double_read_rows(
       lane, table,
       fmt::format("{} TABLESAMPLE SYSTEM ({}) WHERE {} ORDER BY random()", table.from(),
                   std::min(100.0, 100 * sampled_pages / pages), table.in_slice()),

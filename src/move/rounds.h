@@ -56,7 +56,7 @@ class Rounds {
   void report_volume();
 
   // Copies the batch's rows from the lane's source to its target, as far as they are copied so far.
-  pg::Volume refetch(Lane& lane, std::size_t table, const Batch& batch) const;
+  pg::Volume refetch(Lane& lane, std::size_t index, const Batch& batch) const;
 
  private:
   Rounds(Job& job, std::unique_ptr<Capture>& capture, Attachment attachment);

@@ -33,9 +33,7 @@ ChangeLog::Scope scope_of(const Job& job, const std::vector<MovingTable>& tables
   for (const MovingTable& table : tables) {
     known[table.source().oid] = scope.tables.size();
     for (const shard::Leaf& leaf : table.source().leaves) known[leaf.oid] = scope.tables.size();
-    const std::string& key = table.source().key_column;
-    scope.tables.push_back({shard::row_identity(table.source()), key,
-                            table.source().column(key)->base_type == "bpchar"});
+    scope.tables.push_back({shard::row_identity(table.source()), table.source().key_column});
   }
   scope.table_of = [known, address = shard::address(job.shard(Side::source))](std::uint32_t leaf) {
     auto found = known.find(leaf);

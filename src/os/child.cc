@@ -34,6 +34,7 @@ namespace {
 
 Child::Child(Launch launch) : stop_signal_(launch.stop_signal) {
   std::vector<char*> arguments;
+  arguments.reserve(launch.arguments.size() + 1);
   for (std::string& argument : launch.arguments) arguments.push_back(argument.data());
   arguments.push_back(nullptr);
   const pid_t parent = getpid();

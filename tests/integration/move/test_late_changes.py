@@ -58,17 +58,6 @@ def test_a_new_way_to_identify_rows_aborts_the_move(lab):
     assert_aborted(fleet)
 
 
-def test_changes_to_a_blank_padded_key_are_followed(lab):
-    fleet = lab.fleet("a", "b")
-    fleet.everywhere("CREATE TABLE t (k char(8) PRIMARY KEY, v text)")
-    fleet["a"].sql("INSERT INTO t VALUES ('ab', 'old')")
-    fleet.init({"t": "k"}, {"a": ["0..64"]}, key={"hash": "md5", "buckets": 64}, shards="ab")
-    with frozen_at(fleet, "switching", ("move", "--key", "ab", "--to", "b")) as worker:
-        fleet["a"].sql("UPDATE t SET v = 'new'")
-    worker.wait()
-    assert fleet["b"].sql("SELECT v FROM t") == [("new",)]
-
-
 def test_a_row_whose_identity_is_only_respelt_is_copied_once(lab):
     fleet = adopt(lab.fleet("a", "b"), "CREATE EXTENSION citext;"
                   "CREATE TABLE t (k bigint, id citext, PRIMARY KEY (id, k))",
