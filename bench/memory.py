@@ -20,7 +20,9 @@ def main() -> None:
         worker = fleet.spawn("move", "100..200", "--to", "b", "--max-rate", "unlimited",
                              fault="ready:stop,handed-over:stop")
         worker.wait_frozen()
-        fleet["a"].sql(f"""INSERT INTO t SELECT 100 + n * 100 / {rows}, 100 + n, 'loaded'
+        # Skipping the fence's check of each row saves minutes, and the stream is the same.
+        fleet["a"].sql(f"""SET ballast.mover = on;
+                           INSERT INTO t SELECT 100 + n * 100 / {rows}, 100 + n, 'loaded'
                            FROM generate_series(0::bigint, {rows} - 1) n""")
         start = time.monotonic()
         worker.thaw()

@@ -103,6 +103,14 @@ def frozen_at(fleet, step, command=MOVE, arrival=1):
     worker.thaw()
 
 
+@contextmanager
+def impatient(fleet):
+    """Makes ballast give up soon, but only in the body, so that a slow machine fails no more."""
+    fleet.set(wait_limit="500ms", retry_limit="500ms")
+    yield
+    fleet.set(wait_limit="20s", retry_limit="60s")
+
+
 def kill_at(fleet, step, command=MOVE, arrival=1):
     result = fleet.run(*command, fault=f"{step}:kill:{arrival}", check=False)
     assert result.returncode == -9 and "fault fired at" in result.stderr, result.stderr

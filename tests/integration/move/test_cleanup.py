@@ -60,8 +60,8 @@ def test_another_publication_is_a_gate_until_acknowledged(fleet, scope):
 
 def test_an_unreachable_target_is_a_gate(lab):
     fleet = lab.standard_fleet(b=lab.database(lab.server()))
-    fleet.set(retry_limit="200ms")
     fleet.run(*MOVE)
+    fleet.set(retry_limit="200ms")
     fleet["b"].server.stop()
     assert '"b"' in held_by(fleet, *CLEANUP)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import accepts_writes, cut_connections, steps, wait_until
+from harness import accepts_writes, cut_connections, owned_rows, steps, wait_until
 from tests.integration.move.support import (
     CLEANUP, FAST, MOVE, ROLLBACK, SLOW_MOVE, assert_aborted, frozen_at, intact, kill_at, recorded,
     under_load, writable)
@@ -112,21 +112,34 @@ def test_a_server_shuts_down_cleanly_under_a_running_move(lab, victim):
         worker.wait()
 
 
-@pytest.mark.parametrize("victim", ["b", "catalog"])
-def test_a_server_that_stays_down_is_named_and_the_source_goes_on_serving(lab, victim):
+@pytest.mark.parametrize("victim, named", [("b", '"b"'), ("catalog", "the catalog")])
+def test_a_server_that_stays_down_is_named_and_the_source_goes_on_serving(lab, victim, named):
     database = lab.database(lab.server())
     fleet = lab.standard_fleet(**{"catalog": lab.database(), victim: database})
     fleet.set(retry_limit="300ms")
     with intact(fleet):
-        with frozen_at(fleet, "locked") as worker:
+        with frozen_at(fleet, "switching") as worker:
             database.server.crash()
         result = worker.wait(check=False)
-        assert result.returncode == 1 and victim in result.stderr
-        if victim == "b":
-            assert accepts_writes(fleet["a"])
-        assert accepts_writes(fleet["a"], key=50)
+        assert result.returncode == 1 and named in result.stderr
+        assert accepts_writes(fleet["a"])
         database.server.start()
+        fleet.set(retry_limit="60s")
         fleet.run("resume")
+
+
+def test_a_target_that_dies_after_the_source_let_go_gives_the_range_back(lab):
+    fleet = lab.standard_fleet(b=lab.database(lab.server()))
+    expected = owned_rows(fleet)
+    kill_at(fleet, "released")
+    fleet["b"].server.crash()
+    worker = fleet.spawn("abort")
+    worker.wait_until(lambda: accepts_writes(fleet["a"]), "giving the range back")
+    worker.kill()
+    fleet["b"].server.start()
+    fleet.run("abort")
+    assert_aborted(fleet)
+    assert owned_rows(fleet) == expected
 
 
 @pytest.mark.parametrize("step", steps.FORWARD)

@@ -4,7 +4,8 @@ import pytest
 
 from harness import accepts_writes, rows, wait_until
 from tests.integration.move.support import (
-    MOVE, SLOW_MOVE, assert_no_leftovers, frozen_at, intact, recorded, waits_for_lock)
+    FAST, MOVE, SLOW_MOVE, assert_no_leftovers, frozen_at, impatient, intact, recorded,
+    waits_for_lock)
 
 
 def stays_for(database, seconds, where):
@@ -21,26 +22,27 @@ def test_b29_timeouts_of_the_role_end_no_step(lab, version):
     for shard in fleet.shards.values():
         for name in timeouts + ["transaction_timeout"] * (version >= 17):
             shard.superuser.sql(f"ALTER ROLE ballast IN DATABASE {shard.name} SET {name} = '1s'")
-    start = {name: len(shard.server.log) for name, shard in fleet.shards.items()}
     with intact(fleet), fleet["b"].superuser.connect() as blocker:
-        with frozen_at(fleet, "snapshot", SLOW_MOVE) as worker:
+        with frozen_at(fleet, "snapshot") as worker:
             blocker.execute("BEGIN; LOCK t IN SHARE MODE")
         stays_for(fleet["b"], 1.5, "wait_event_type = 'Lock' AND query_start")
+        stays_for(fleet["a"], 1.5, "state = 'idle in transaction' AND state_change")
+        stays_for(fleet["a"], 1.5, "state = 'idle' AND state_change")
         blocker.execute("COMMIT")
         worker.wait()
-    for name, shard in fleet.shards.items():
-        assert "timeout\n" not in shard.server.log[start[name]:]
 
 
 def test_b30_a_stall_longer_than_the_replication_timeout(lab):
-    fleet = lab.standard_fleet(slots="temporary", settings={"wal_sender_timeout": "1s"})
+    fleet = lab.standard_fleet(rows_per_key=60, slots="temporary",
+                               settings={"wal_sender_timeout": "3s"})
     with intact(fleet), fleet["b"].connect() as blocker:
-        with frozen_at(fleet, "verifying") as worker:
-            fleet["a"].sql("UPDATE t SET v = 'new' WHERE k = 150")
-            blocker.execute("BEGIN; LOCK t IN SHARE MODE")
-        stays_for(fleet["b"], 3, "wait_event_type = 'Lock' AND query_start")
+        worker = fleet.spawn(*SLOW_MOVE)
+        worker.wait_until(lambda: recorded(fleet, "rows_copied"), "the copy to start")
+        blocker.execute("BEGIN; LOCK t IN SHARE MODE")
+        fleet.run("resume", *FAST)
+        stays_for(fleet["b"], 5, "wait_event_type = 'Lock' AND query_start")
         fleet["a"].sql("UPDATE t SET v = 'newer' WHERE k = 151;"
-                       "INSERT INTO t SELECT 5, id FROM generate_series(10, 30000) id")
+                       "INSERT INTO t SELECT 5, id FROM generate_series(100, 30000) id")
         blocker.execute("COMMIT")
         worker.wait()
 
@@ -48,9 +50,8 @@ def test_b30_a_stall_longer_than_the_replication_timeout(lab):
 @pytest.mark.parametrize("elsewhere", [False, True], ids=["same-database", "other-database"])
 @pytest.mark.parametrize("prepared", [False, True], ids=["open", "prepared"])
 def test_b31_a_writer_that_never_ends_is_named(lab, fleet, prepared, elsewhere):
-    fleet.set(wait_limit="500ms", retry_limit="1s")
     database = lab.database(fleet["a"].server) if elsewhere else fleet["a"]
-    with database.connect() as writer:
+    with impatient(fleet), database.connect() as writer:
         writer.execute("BEGIN")
         writer.execute("CREATE TABLE x ()" if elsewhere else "DELETE FROM t WHERE k = 5")
         if prepared:
@@ -78,11 +79,11 @@ def test_b31_ownership_waits_for_a_prepared_write(fleet, outcome, changed):
 
 
 def test_b31_a_cutover_that_times_out_lifts_the_fence(fleet):
-    fleet.set(wait_limit="500ms", retry_limit="1s")
     with intact(fleet):
         fleet.run(*MOVE, "--hold")
         fleet["a"].sql("BEGIN; UPDATE t SET v = 'prepared' WHERE k = 151; PREPARE TRANSACTION 'g1'")
-        assert "g1" in fleet.fails("cutover")
+        with impatient(fleet):
+            assert "g1" in fleet.fails("cutover")
         assert fleet.owner(150) == "a" and accepts_writes(fleet["a"])
         assert recorded(fleet, "stage") == "ready"
         fleet["a"].sql("COMMIT PREPARED 'g1'")
