@@ -4,24 +4,12 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/catalog_access.h"
+#include "cli/listen_address.h"
 #include "cli/output.h"
-#include "core/text.h"
 #include "proxy/proxy.h"
 
 namespace ballast::cli {
 namespace {
-
-void read_address(const std::string& address, proxy::Options& options) {
-  const std::size_t colon = address.rfind(':');
-  options.port = address.substr(colon + 1);
-  if (colon != std::string::npos && colon > 0) options.host = address.substr(0, colon);
-  std::erase_if(options.host, [](char next) { return next == '[' || next == ']'; });
-  const std::int64_t port = parse_integer(options.port).value_or(-1);
-  if (port < 0 || port > 65535) {
-    throw Error(ErrorKind::invalid, fmt::format("invalid address \"{}\"", address), "",
-                "Write HOST:PORT, such as 127.0.0.1:6432.");
-  }
-}
 
 void read_security(const Arguments& arguments, proxy::Options& options) {
   options.auth_file = arguments.text("--auth-file");
@@ -70,13 +58,16 @@ int run_proxy(const Arguments& arguments) {
   proxy::Options options{catalog_url(arguments)};
   options.name = arguments.value("--name").value_or(options.name);
   options.heat = !arguments.has("--no-heat");
-  if (const auto address = arguments.value("--listen")) read_address(*address, options);
+  const auto [host, port] =
+      parse_listen_address(arguments.value("--listen").value_or("127.0.0.1:6432"));
+  options.host = host;
+  options.port = std::to_string(port);
   read_security(arguments, options);
   read_limits(arguments, options);
-  proxy::run(options, [&](int port) {
+  proxy::run(options, [&](int bound) {
     print_result(
-        arguments, {{"host", options.host}, {"port", port}, {"name", options.name}},
-        fmt::format("Proxy \"{}\" is listening on {}:{}.", options.name, options.host, port));
+        arguments, {{"host", options.host}, {"port", bound}, {"name", options.name}},
+        fmt::format("Proxy \"{}\" is listening on {}:{}.", options.name, options.host, bound));
     std::fflush(stdout);
   });
   return 0;

@@ -74,6 +74,7 @@ void answer_encryption_request(Client& client, std::uint32_t code) {
   const bool accepted = code == tls_code && client.worker.shared.tls;
   client.replies = accepted ? "S" : "N";
   client.send();
+  client.socket.send_now();
   if (accepted) client.start_tls();
 }
 

@@ -39,6 +39,7 @@ Task<> Session::serve() {
     put_error(client_.replies, sql_error("XX000", error.what()), "FATAL");
   }
   client_.send();
+  client_.socket.send_now();
   --client_.worker.shared.clients;
   client_.worker.remove(client_.id);
 }

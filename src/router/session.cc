@@ -92,7 +92,10 @@ Session::Place Session::guarded(std::string_view key, const std::function<void(p
       owned = true;
       work(server);
       // COMMIT of a failed transaction would report no error.
-      if (PQtransactionStatus(server) != PQTRANS_INTRANS) checked(server, nullptr);
+      if (PQtransactionStatus(server) == PQTRANS_INERROR) {
+        throw Error(ErrorKind::database, "a statement of the transaction failed",
+                    PQerrorMessage(server), "", "25P02");
+      }
       execute(server, "COMMIT");
       return found;
     } catch (const Error& error) {

@@ -58,6 +58,21 @@ void Loop::turn(Seconds limit) {
        left > 0 && !timers_.empty() && timers_.begin()->first <= now_; --left) {
     timers_.begin()->second->wake();
   }
+  send_queued();
+}
+
+void Loop::send_queued() {
+  for (Socket* const socket : to_send_) {
+    // Its owner may be waiting for it to catch up, and no event would tell.
+    if (socket->unsent() > Socket::small_output && socket->waiter_ != nullptr)
+      socket->waiter_->wake_soon();
+  }
+  sender_.send(to_send_);
+  for (Socket* const socket : to_send_) {
+    socket->queued_ = false;
+    socket->send_now();
+  }
+  to_send_.clear();
 }
 
 void Loop::post(std::function<void()> work) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/units.h"
+#include "proxy/net/batch_sender.h"
 
 namespace ballast::proxy {
 
@@ -43,6 +44,7 @@ class Loop {
   void watch(Socket& socket);
   void forget(const Socket& socket);
   void run_posted();
+  void send_queued();
 
   struct Slot {
     Socket* socket = nullptr;
@@ -52,6 +54,8 @@ class Loop {
   int epoll_;
   int doorbell_;
   std::vector<Slot> slots_;
+  std::vector<Socket*> to_send_;
+  BatchSender sender_;
   Timers timers_;
   Clock::time_point now_ = Clock::now();
 

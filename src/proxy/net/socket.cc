@@ -28,6 +28,7 @@ Socket::Socket(Loop& loop, int descriptor, Ownership ownership, ssl_st* tls)
 }
 
 Socket::~Socket() {
+  if (queued_) std::erase(loop_.to_send_, this);
   loop_.forget(*this);
   if (ownership_ == Ownership::closes) close(descriptor_);
 }
@@ -35,7 +36,7 @@ Socket::~Socket() {
 void Socket::handle(std::uint32_t events) {
   if ((events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) hung_up_ = true;
   if ((events & EPOLLIN) != 0 || hung_up_) readable_ = true;
-  if (unsent() > 0) send();
+  if (unsent() > 0 && !queued_) send_now();
   if (waiter_ != nullptr) waiter_->wake();
 }
 
@@ -69,6 +70,14 @@ bool Socket::receive() {
 }
 
 void Socket::send() {
+  if (unsent() > small_output) {
+    send_now();
+  } else if (unsent() > 0 && !std::exchange(queued_, true)) {
+    loop_.to_send_.push_back(this);
+  }
+}
+
+void Socket::send_now() {
   while (unsent() > 0 && !broken_) {
     const char* const next = output_.data() + sent_;
     const long count = tls_ != nullptr

@@ -34,9 +34,11 @@ class Socket {
   void consume(std::size_t bytes) { consumed_ += bytes; }
   void put_back(std::size_t bytes) { consumed_ -= bytes; }
 
-  // Append to it, then call send(). The loop sends whatever does not fit at once.
+  // Append to it, then call send(). A small amount leaves with the other sockets' at the end of the
+  // loop's turn, and the loop also sends whatever does not fit at once.
   [[nodiscard]] std::string& output() { return output_; }
   void send();
+  void send_now();
   [[nodiscard]] std::size_t unsent() const { return output_.size() - sent_; }
 
   // Nothing more will be received.
@@ -47,8 +49,15 @@ class Socket {
   [[nodiscard]] bool broken() const { return broken_; }
 
  private:
+  friend class BatchSender;
   friend class Loop;
 
+  static constexpr std::size_t small_output = std::size_t{16} * 1024;
+
+  [[nodiscard]] std::string_view plain_output() const {
+    return tls_ == nullptr ? std::string_view(output_).substr(sent_) : std::string_view();
+  }
+  void mark_sent(std::size_t bytes) { sent_ += bytes; }
   void handle(std::uint32_t events);
   [[nodiscard]] bool would_block(long result) const;
 
@@ -61,6 +70,7 @@ class Socket {
   std::string output_;
   std::size_t consumed_ = 0;
   std::size_t sent_ = 0;
+  bool queued_ = false;
   bool readable_ = true;
   bool hung_up_ = false;
   bool ended_ = false;

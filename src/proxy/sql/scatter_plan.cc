@@ -25,7 +25,8 @@ void find_clauses(const Sql& shape, TokenRange all, ScatterPlan& plan, TokenRang
   plan.grouping = {group, sort};
   order = {std::min(sort + 2, paging), paging};
   plan.paging = {paging, all.end};
-  if (!shape.is(all.first, "select") || plan.targets.first >= from || plan.from.empty()) {
+  if (!shape.is(all.first, "select") || (plan.targets.empty() && sort != all.end) ||
+      plan.from.empty()) {
     give_up("It is not a plain SELECT ... FROM.");
   }
 }

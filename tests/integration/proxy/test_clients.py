@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import postgres_bin, stray_rows
-from tests.integration.router.node import node
+from tests.integration.router.node import node_command
 
 HERE = Path(__file__).parent
 
@@ -47,6 +47,6 @@ def test_jdbc(fleet, proxy):
 
 
 def test_node_postgres(fleet, proxy):
-    assert node("through-proxy.js", f"postgres://ballast:secret@127.0.0.1:{proxy.port}/fleet",
-                "1", "250") == "1 6\n250 6\nall 1502\n"
+    url = f"postgres://ballast:secret@127.0.0.1:{proxy.port}/fleet"
+    assert output(*node_command("through-proxy.js"), url, "1", "250") == "1 6\n250 6\nall 1502\n"
     assert not stray_rows(fleet)
