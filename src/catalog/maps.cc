@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "catalog/catalog.h"
+#include "catalog/map_parts.h"
 #include "core/error.h"
 #include "core/sql_text.h"
 
@@ -53,9 +54,8 @@ void store_pins(pg::Connection& catalog, const Map& current, const Map& next) {
                 {version, array_of(added, first_of), array_of(added, second_of)});
 }
 
-}  // namespace
-
-Map load_map(pg::Connection& catalog, std::optional<std::int64_t> version) {
+Map select_map(pg::Connection& catalog, std::optional<std::int64_t> version,
+               const std::string& pins) {
   const pg::Result head = catalog.query(
       "SELECT m.version, shards, stamps, f.version FROM ballast.fleet f"
       " LEFT JOIN ballast.map_version m ON m.version = coalesce($1, f.version)",
@@ -69,11 +69,12 @@ Map load_map(pg::Connection& catalog, std::optional<std::int64_t> version) {
   auto stamp = stamps.begin();
   for (const std::string& shard : head[0].array(1)) map.stamps[shard] = std::stoll(*stamp++);
 
-  const std::vector<pg::Result> parts = catalog.execute_all(fmt::format(
-      "SELECT first, last, shard FROM ballast.map_span WHERE {0} ORDER BY first;"
-      "SELECT key, shard FROM ballast.map_pin WHERE {0} ORDER BY key;"
-      "SELECT key, column_name, owners FROM ballast.map_salt WHERE version = {1}",
-      fmt::format("since <= {0} AND (until IS NULL OR until > {0})", map.version), map.version));
+  const std::vector<pg::Result> parts = catalog.execute_all(
+      fmt::format("SELECT first, last, shard FROM ballast.map_span WHERE {0} ORDER BY first;"
+                  "SELECT key, shard FROM ballast.map_pin WHERE {0} AND {2} ORDER BY key;"
+                  "SELECT key, column_name, owners FROM ballast.map_salt WHERE version = {1}",
+                  fmt::format("since <= {0} AND (until IS NULL OR until > {0})", map.version),
+                  map.version, pins));
   for (const pg::Row row : parts[2]) map.salts[row.text(0)] = {row.text(1), row.array(2)};
   for (const pg::Row row : parts[0]) {
     map.spans.push_back({{row.integer(0), row.integer(1)}, row.text(2)});
@@ -81,6 +82,20 @@ Map load_map(pg::Connection& catalog, std::optional<std::int64_t> version) {
   for (const pg::Row row : parts[1])
     map.pins.emplace_hint(map.pins.end(), row.view(0), row.view(1));
   return map;
+}
+
+}  // namespace
+
+Map load_map(pg::Connection& catalog, std::optional<std::int64_t> version) {
+  return select_map(catalog, version, "true");
+}
+
+Map load_map_for(pg::Connection& catalog, const KeySet& keys) {
+  return select_map(catalog, std::nullopt, "key = ANY (" + sql::literal(sql::array(keys)) + ")");
+}
+
+Map load_map_around(pg::Connection& catalog, const Slice& slice) {
+  return slice.ranges.empty() ? load_map_for(catalog, slice.keys) : load_map(catalog);
 }
 
 std::vector<MapVersion> map_history(pg::Connection& catalog) {

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "catalog/catalog.h"
-#include "catalog/maps.h"
+#include "catalog/map_parts.h"
 #include "catalog/stats.h"
 #include "cli/catalog_access.h"
 #include "cli/chosen_moves.h"
@@ -52,7 +52,7 @@ int run_move(const Arguments& arguments) {
   std::vector<MoveRequest> requests;
   std::vector<std::string> parts;
   for (auto& [owner, part] :
-       by_owner(catalog::load_map(catalog), slice.ranges, slice.keys, locate)) {
+       by_owner(catalog::load_map_for(catalog, slice.keys), slice.ranges, slice.keys, locate)) {
     if (owner == to) continue;
     parts.push_back(fmt::format("{} from \"{}\"", summarize(part), owner));
     const std::int64_t bytes = stats ? std::llround(control::estimate_bytes(*stats, part)) : 0;

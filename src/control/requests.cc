@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "catalog/catalog.h"
-#include "catalog/maps.h"
+#include "catalog/map_parts.h"
 #include "core/error.h"
 #include "move/leftovers.h"
 #include "shard/preflight.h"
@@ -17,9 +17,28 @@ namespace {
 using catalog::Move;
 using catalog::MoveRequest;
 
-// Why the request cannot be met, given the moves that come before it.
-void require_possible(const MoveRequest& request, const Fleet& fleet, const Map& map,
-                      const std::vector<Move>& open, const Locator& locate) {
+// What the catalog says, as far as it bears on some requests.
+struct Circumstances {
+  Circumstances(pg::Connection& catalog, const std::vector<MoveRequest>& requests)
+      : fleet(catalog::load_fleet(catalog)),
+        moves(catalog::load_moves(catalog)),
+        locate(catalog::locator(catalog, fleet.key)) {
+    Slice all;
+    for (const MoveRequest& request : requests) {
+      if (!request.slice.ranges.empty()) all.ranges = request.slice.ranges;
+      all.keys.insert(request.slice.keys.begin(), request.slice.keys.end());
+    }
+    map = catalog::load_map_around(catalog, all);
+  }
+
+  Fleet fleet;
+  std::vector<Move> moves;
+  Locator locate;
+  Map map;
+};
+
+void require_possible(const MoveRequest& request, const Circumstances& now) {
+  const auto& [fleet, open, locate, map] = now;
   const std::string what = "cannot move " + summarize(request.slice);
   if (fleet.shard(request.to).cordoned) {
     throw Error(
@@ -60,14 +79,12 @@ std::optional<std::int64_t> same_move(const MoveRequest& request, const std::vec
 }
 
 void preflight(pg::Connection& catalog, const std::vector<MoveRequest>& requests) {
-  const Fleet fleet = catalog::load_fleet(catalog);
-  const Map map = catalog::load_map(catalog);
-  const std::vector<Move> moves = catalog::load_moves(catalog);
-  const Locator locate = catalog::locator(catalog, fleet.key);
+  const Circumstances now(catalog, requests);
+  const auto& [fleet, moves, locate, map] = now;
   std::vector<shard::Finding> findings;
   for (const MoveRequest& request : requests) {
     if (same_move(request, moves)) continue;
-    require_possible(request, fleet, map, moves, locate);
+    require_possible(request, now);
     const Slice slice = slice_of(map, request.slice, locate);
     pg::Connection source = shard::open(fleet, request.from);
     pg::Connection target = shard::open(fleet, request.to);
@@ -91,16 +108,13 @@ std::vector<std::int64_t> request_moves(pg::Connection& catalog,
 
   pg::Transaction transaction(catalog);
   catalog::lock_fleet(catalog);
-  const Fleet fleet = catalog::load_fleet(catalog);
-  const Map map = catalog::load_map(catalog);
-  const std::vector<Move> open = catalog::load_open_moves(catalog);
-  const Locator locate = catalog::locator(catalog, fleet.key);
+  const Circumstances now(catalog, requests);
   std::vector<std::int64_t> ids;
   for (const MoveRequest& request : requests) {
-    if (const auto id = same_move(request, open)) {
+    if (const auto id = same_move(request, now.moves)) {
       ids.push_back(*id);
     } else {
-      require_possible(request, fleet, map, open, locate);
+      require_possible(request, now);
       ids.push_back(catalog::create_move(catalog, request));
     }
   }

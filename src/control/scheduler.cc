@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "catalog/catalog.h"
-#include "catalog/maps.h"
+#include "catalog/map_parts.h"
 #include "catalog/moves.h"
 #include "os/interrupt.h"
 #include "os/log.h"
@@ -136,7 +136,7 @@ class Scheduler {
 void tidy_shards(const std::string& catalog_url) {
   pg::Connection catalog = catalog::open(catalog_url);
   const Fleet fleet = catalog::load_fleet(catalog);
-  const Map map = catalog::load_map(catalog);
+  const Map map = catalog::load_map_for(catalog, {});
   os::in_parallel(fleet.shards.size(), [&](std::size_t index) {
     try {
       pg::Connection connection = shard::open(fleet, fleet.shards[index].name);

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "catalog/catalog.h"
-#include "catalog/maps.h"
+#include "catalog/map_parts.h"
 #include "catalog/proofs.h"
 #include "catalog/stats.h"
 #include "move/gates.h"
@@ -29,7 +29,7 @@ std::vector<ShardStatus> shard_status(const Fleet& fleet, const Map& map,
   double total_weight = 0;
   for (const Shard& shard : fleet.shards) {
     const Slice owned = holdings(map, shard.name, locate);
-    ShardStatus status{shard, owned.ranges.ranges().size(), owned.keys.size()};
+    ShardStatus status{shard, owned.ranges.ranges().size()};
     if (stats) status.bytes = estimate_bytes(*stats, owned);
     total_bytes += status.bytes.value_or(0);
     total_weight += shard.draining ? 0 : shard.weight;
@@ -95,11 +95,19 @@ double estimate_bytes(const Stats& stats, const Slice& slice) {
 
 Status load_status(pg::Connection& catalog) {
   const Fleet fleet = catalog::load_fleet(catalog);
-  const Map map = catalog::load_map(catalog);
-  Status status{
-      map.version,
-      shard_status(fleet, map, catalog::load_stats(catalog), catalog::locator(catalog, fleet.key)),
-      catalog::load_routers(catalog)};
+  const std::optional<Stats> stats = catalog::load_stats(catalog);
+  KeySet measured;
+  for (const KeyStats& key : stats ? stats->keys : std::vector<KeyStats>())
+    measured.insert(key.key);
+  const Map map = catalog::load_map_for(catalog, measured);
+  Status status{map.version, shard_status(fleet, map, stats, catalog::locator(catalog, fleet.key)),
+                catalog::load_routers(catalog)};
+  for (const pg::Row row : catalog.execute(
+           "SELECT shard, count(*) FROM ballast.map_pin WHERE until IS NULL GROUP BY 1")) {
+    for (ShardStatus& shard : status.shards) {
+      if (shard.shard.name == row.view(0)) shard.pins = row.integer(1);
+    }
+  }
   const std::vector<Move> moves = catalog::load_moves(catalog);
   const auto rate = usual_bytes_per_second(moves);
   for (const Move& move : moves) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "catalog/catalog.h"
+#include "catalog/map_parts.h"
 #include "catalog/maps.h"
 #include "catalog/proofs.h"
 #include "catalog/routers.h"
@@ -29,10 +30,12 @@ constexpr int tries_before_gate = 3;
 class PendingMap {
  public:
   PendingMap(Job& job, const std::string& seal)
-      : job_(job), current_(catalog::load_map(job.catalog())), transaction_(job.catalog()) {
+      : job_(job),
+        current_(catalog::load_map_for(job.catalog(), job.move().slice.keys)),
+        transaction_(job.catalog()) {
     const catalog::Move& move = job.move();
     if (catalog::lock_fleet(job.catalog()) != current_.version)
-      current_ = catalog::load_map(job.catalog());
+      current_ = catalog::load_map_for(job.catalog(), move.slice.keys);
     job.claim().update({Stage::copying, Stage::verifying, Stage::ready, Stage::switching},
                        fmt::format("stage = 'switched', version = {}, seal = {}, switched_at = "
                                    "clock_timestamp(), error = ''",

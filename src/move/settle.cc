@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "catalog/catalog.h"
-#include "catalog/maps.h"
+#include "catalog/map_parts.h"
 #include "move/capture.h"
 #include "move/follower.h"
 #include "move/leftovers.h"
@@ -113,7 +113,7 @@ void hand_over(Job& job) {
                                        "refuses them again now, and cleanup will not delete them"));
   }
   clear_source(job);
-  const Map map = catalog::load_map(job.catalog());
+  const Map map = catalog::load_map_for(job.catalog(), {});
   for (pg::Connection* shard : {&source, &target}) {
     shard::tell_of_map(*shard, map);
     shard::retire_fences(*shard, job.fleet().key, retire_patience);

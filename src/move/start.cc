@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "catalog/catalog.h"
-#include "catalog/maps.h"
+#include "catalog/map_parts.h"
 #include "core/sql_text.h"
 #include "move/leftovers.h"
 #include "os/fault.h"
@@ -22,7 +22,7 @@ constexpr Seconds preflight_lasts(300);
 
 Slice current_slice(Job& job, const Locator& locate) {
   const Move& move = job.move();
-  const Map map = catalog::load_map(job.catalog());
+  const Map map = catalog::load_map_around(job.catalog(), move.slice);
   for (const auto& [owner, part] : by_owner(map, move.slice, locate)) {
     if (owner == move.from) continue;
     throw catalog::Abandon({ErrorKind::refused,
