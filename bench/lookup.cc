@@ -12,7 +12,7 @@ namespace {
 // A ring: 64-bit positions, cut at random points, over 200 shards.
 struct Ring {
   explicit Ring(std::int64_t ranges) {
-    std::mt19937_64 random(1);
+    std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): runs must repeat.
     for (int shard = 0; shard < 200; ++shard) shards.push_back(std::to_string(shard));
     starts = {min_position};
     while (std::ssize(starts) < ranges) starts.push_back(static_cast<Position>(random()));

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <list>
 
-#include "core/sql_text.h"
 #include "core/text.h"
 #include "proxy/exchange.h"
 #include "proxy/wire/key_text.h"
@@ -68,6 +67,7 @@ CopyIn::CopyIn(Client& client, Transaction& transaction, const Statement& statem
       transaction_(transaction),
       text_(statement.sql.at(command.tokens)),
       plan_(command.copy),
+      mentions_(command.mentions),
       only_shard_(only_shard),
       dialect_(client.dialect),
       format_(format_of(statement.sql, plan_, dialect_)),
@@ -76,8 +76,9 @@ CopyIn::CopyIn(Client& client, Transaction& transaction, const Statement& statem
 void CopyIn::put_invitation() const {
   const char binary = format_.kind == CopyFormat::Kind::binary ? 1 : 0;
   Compose message(client_.replies, 'G');
-  message.bytes({&binary, 1}).int16(plan_.columns);
-  for (std::size_t column = 0; column < plan_.columns; ++column) message.int16(binary != 0 ? 1 : 0);
+  message.bytes({&binary, 1}).int16(plan_.columns.size());
+  for (std::size_t column = 0; column < plan_.columns.size(); ++column)
+    message.int16(binary != 0 ? 1 : 0);
 }
 
 Task<> CopyIn::run() {
@@ -122,17 +123,38 @@ void CopyIn::take_rows() {
   }
 }
 
+Key CopyIn::choose_way(const KeyPlacer& placer, const Key& key, std::string_view row) const {
+  const Relation& table = mentions_.at(0).table;
+  const std::string& name = key.salt->column;
+  if (std::ranges::count(table.columns, name) == 0) return key;
+  const auto column = std::ranges::find(plan_.columns, name);
+  const auto type = table.salt_types.find(name);
+  if (column != plan_.columns.end() && type != table.salt_types.end()) {
+    std::optional<std::string> value = reader_.field(row, column - plan_.columns.begin());
+    if (!value) return key;
+    if (format_.kind == CopyFormat::Kind::binary) value = binary_key(type->second, 0, *value);
+    if (const auto way = value ? placer.way_for(key, type->second, *value) : std::nullopt)
+      return placer.with_way(key, *way);
+  }
+  throw refusal(fmt::format("cannot route a row of salted key {}", key.text), "",
+                fmt::format("Give a valid value for column \"{}\".", name));
+}
+
 CopyIn::Parts CopyIn::divide(KeyPlacer& placer) const {
   Parts parts;
   std::size_t start = 0;
   for (const Row& row : rows_) {
-    const std::optional<Key> key = plan_.key_column ? placer.place(row.key) : std::nullopt;
+    std::optional<Key> key = plan_.key_column ? placer.place(row.key) : std::nullopt;
     if (plan_.key_column && !key) throw placer.unreadable(row.key);
+    if (key && key->salt != nullptr)
+      key = choose_way(placer, *key, std::string_view(batch_).substr(start, row.end - start));
     Part& part = parts[key ? key->route.shard : only_shard_.value()];
     if (part.data.empty()) part.data = reader_.header();
     part.data.append(batch_, start, row.end - start);
     start = row.end;
-    const auto same_slice = [&key](const Key& other) { return other.route == key->route; };
+    const auto same_slice = [&key](const Key& other) {
+      return other.route == key->route && other.salt == key->salt && other.way == key->way;
+    };
     if (key && std::ranges::none_of(part.guarded, same_slice)) part.guarded.push_back(*key);
   }
   const std::optional<ShardId> fixed = only_shard_ ? only_shard_ : transaction_.pinned();
@@ -169,7 +191,7 @@ Task<std::optional<Error>> CopyIn::guard(const router::View& view, const Parts& 
     if (part.guarded.empty()) continue;
     std::string text = "SAVEPOINT ballast_copy;";
     for (const Key& key : part.guarded)
-      text += fmt::format("SELECT ballast.guard({});", sql::literal(key.text));
+      text += fmt::format("SELECT ballast.guard({});", key.guard_arguments());
     Exchange exchange(*server);
     exchange.query(text + "RELEASE ballast_copy");
     const Exchange::Result result = co_await exchange.run(client_.waiter);

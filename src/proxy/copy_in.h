@@ -35,6 +35,7 @@ class CopyIn {
 
   void take_rows();
   Task<> send_batch();
+  [[nodiscard]] Key choose_way(const KeyPlacer& placer, const Key& key, std::string_view row) const;
   [[nodiscard]] Parts divide(KeyPlacer& placer) const;
   Task<Server*> server_for(const router::View& view, ShardId shard);
   Task<std::optional<Error>> guard(const router::View& view, const Parts& parts);
@@ -44,6 +45,7 @@ class CopyIn {
   Transaction& transaction_;
   std::string_view text_;
   const CopyPlan& plan_;
+  const std::vector<Mention>& mentions_;
   std::optional<ShardId> only_shard_;
   Dialect dialect_;
   CopyFormat format_;

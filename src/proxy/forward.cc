@@ -15,6 +15,30 @@ using Kind = Command::Kind;
 constexpr std::size_t most_held_bytes = std::size_t{32} * 1024;
 constexpr std::size_t most_remembered_keys = 100'000;
 
+// A guard's statement, which has "{}" where its one argument goes, and that argument.
+std::pair<std::string, std::string> guard_call(const Guard& guard, KeyType key_type) {
+  const std::string type = sql_type(key_type);
+  const bool salted =
+      std::ranges::any_of(guard.keys, [](const Key* key) { return key->salt != nullptr; });
+  if (!salted && guard.keys.size() == 1)
+    return {"SELECT ballast.guard({}::" + type + ")", guard.keys[0]->text};
+  std::vector<std::string> fields;
+  for (const Key* key : guard.keys) {
+    fields.push_back(key->text);
+    if (!salted) continue;
+    const Salt salt = key->salt != nullptr ? *key->salt : Salt();
+    fields.insert(fields.end(),
+                  {salt.column, std::to_string(salt.owners.size()), std::to_string(key->way)});
+  }
+  if (!salted)
+    return {"SELECT count(ballast.guard(key)) FROM unnest({}::" + type + "[]) key",
+            sql::array(fields)};
+  return {"SELECT count(ballast.guard(f[i]::" + type +
+              ", nullif(f[i + 1], ''), nullif(f[i + 2]::int, 0), f[i + 3]::int))"
+              " FROM (SELECT {}::text[]) given(f), generate_series(1, cardinality(f), 4) i",
+          sql::array(fields)};
+}
+
 // The same error, with its position in the text moved back, or left out.
 void put_repositioned(std::string& out, Message error, std::optional<std::size_t> shift) {
   Compose message(out, 'E');
@@ -47,11 +71,15 @@ std::vector<Guard> plan_guards(const Placement& placement, std::unordered_set<st
     if (guarded.size() > most_remembered_keys) guarded.clear();
     for (std::size_t at = call.first_key; at < call.end_key && kind == Kind::query; ++at) {
       const Key& key = placement.keys[at];
-      const bool left_to_fence =
-          call.command->fenced && !every_key && key.route.move == 0 && !guarded.empty();
-      if (left_to_fence || !guarded.insert(key.text).second) continue;
+      const bool left_to_fence = call.command->fenced && !every_key && key.route.move == 0 &&
+                                 key.salt == nullptr && !guarded.empty();
+      if (left_to_fence ||
+          !guarded
+               .insert(key.salt == nullptr ? key.text : key.text + '\0' + std::to_string(key.way))
+               .second)
+        continue;
       if (std::exchange(new_transaction, false)) guards.push_back({index});
-      guards.back().keys.emplace_back(key.text);
+      guards.back().keys.push_back(&key);
     }
   }
   return guards;
@@ -128,18 +156,14 @@ void Forward::queue() {
   request_.synced ? exchange_.sync() : exchange_.flush();
 }
 
-std::string Forward::key_array_type() const { return sql_type(view_.fleet.key.type) + "[]"; }
-
 void Forward::queue_query(const Step& step) {
   const Sql& sql = step.statement->sql;
   std::vector<Edit> edits;
   for (const Guard& guard : guards_) {
     const std::uint32_t token = placement_.calls[guard.call].command->tokens.first;
-    edits.push_back({{token, token},
-                     guard.keys.size() == 1
-                         ? fmt::format("SELECT ballast.guard({});", sql::literal(guard.keys[0]))
-                         : fmt::format("SELECT count(ballast.guard(key)) FROM unnest({}::{}) key;",
-                                       sql::literal(sql::array(guard.keys)), key_array_type())});
+    const auto [text, argument] = guard_call(guard, view_.fleet.key.type);
+    edits.push_back(
+        {{token, token}, fmt::format(fmt::runtime(text), sql::literal(argument)) + ";"});
     guard_lengths_.push_back(edits.back().text.size());
   }
   for (const Call& call : placement_.calls) {
@@ -163,16 +187,8 @@ void Forward::queue_query(const Step& step) {
 void Forward::queue_guard(const Guard& guard) {
   const Exchange::Label label = exchange_.label;
   exchange_.label = {label.step, true, true};
-  if (guard.keys.size() == 1) {
-    exchange_.call(client_.worker.own_statement(
-                       fmt::format("SELECT ballast.guard($1::{})", sql_type(view_.fleet.key.type))),
-                   guard.keys[0]);
-  } else {
-    exchange_.call(
-        client_.worker.own_statement(fmt::format(
-            "SELECT count(ballast.guard(key)) FROM unnest($1::{}) key", key_array_type())),
-        sql::array(guard.keys));
-  }
+  const auto [text, argument] = guard_call(guard, view_.fleet.key.type);
+  exchange_.call(client_.worker.own_statement(fmt::format(fmt::runtime(text), "$1")), argument);
   exchange_.label = label;
 }
 

@@ -15,7 +15,7 @@ namespace ballast::proxy {
 // The keys to guard just before one call.
 struct Guard {
   std::size_t call = 0;
-  std::vector<std::string_view> keys;
+  std::vector<const Key*> keys;
 };
 
 // One guard for each transaction in the request, ahead of its first statement that names a key, so
@@ -62,7 +62,6 @@ class Forward {
   void queue_query(const Step& step);
   void queue_step(std::size_t index);
   void queue_guard(const Guard& guard);
-  [[nodiscard]] std::string key_array_type() const;
 
   void take(const Exchange::Reply& reply);
   void take_error(const Exchange::Reply& reply, bool from_guard);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/key_value.h"
+#include "core/sql_text.h"
 #include "core/text.h"
 #include "proxy/wire/key_text.h"
 
@@ -18,6 +19,10 @@ using Reach = Command::Reach;
 constexpr const char* give_a_hint =
     "Compare the shard column with a constant or a parameter, or add a hint such as"
     " /* sharding_key: 42 */ or /* shard: a */.";
+
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
+}
 
 // The values that one run of a statement has.
 struct Values {
@@ -171,9 +176,61 @@ class Placer {
     if (hint.kind == Hint::Kind::shard) {
       named_.push_back(keys_.view.id_of(hint.value));
     } else if (auto key = keys_.place(hint.value)) {
-      placement_.keys.push_back(std::move(*key));
+      add_key(std::move(*key), std::nullopt);
     } else {
       throw keys_.unreadable(hint.value);
+    }
+  }
+
+  // A salted key counts once for each of these ways, or for every way.
+  void add_key(Key key, const std::optional<std::set<int>>& ways) {
+    if (key.salt == nullptr) {
+      placement_.keys.push_back(std::move(key));
+      return;
+    }
+    for (int way = 0; way < std::ssize(key.salt->owners); ++way) {
+      if (!ways || ways->contains(way)) placement_.keys.push_back(keys_.with_way(key, way));
+    }
+  }
+
+  // The ways of a salted key that a command can touch, if it limits them. `row` is the key's place
+  // among the command's.
+  [[nodiscard]] std::optional<std::set<int>> ways_of(const Key& key, const Command& command,
+                                                     const Values& values, std::size_t row) const {
+    std::set<int> ways;
+    for (const Mention& mention : command.mentions) {
+      const auto given = mention.values.find(key.salt->column);
+      if (std::ranges::count(mention.table.columns, key.salt->column) == 0) {
+        ways.insert(0);
+        continue;
+      }
+      if (given == mention.values.end()) return std::nullopt;
+      const KeyType type = mention.table.salt_types.at(key.salt->column);
+      for (const Value& value :
+           command.fenced ? std::vector{given->second.at(row)} : given->second) {
+        const KeyList texts = values.keys(value, type);
+        if (!texts) return std::nullopt;
+        const std::optional<int> way =
+            texts->empty() ? 0 : keys_.way_for(key, type, texts->front());
+        if (!way) return std::nullopt;
+        ways.insert(*way);
+      }
+    }
+    return ways;
+  }
+
+  // Rows of one salted key do not meet on one shard, so they cannot be joined or grouped there.
+  void require_unsalted(const Call& call) const {
+    if (call.command->mentions.size() == 1 && call.command->scatter->grouping.empty()) return;
+    for (const auto& [key, salt] : keys_.view.map.salts) {
+      const bool spread =
+          std::ranges::count(salt.owners, salt.owners[0]) != std::ssize(salt.owners);
+      if (!spread || (!everywhere_ && std::ranges::count(placement_.keys, &salt, &Key::salt) == 0))
+        continue;
+      throw refusal(
+          "cannot join or group the rows of a salted key",
+          fmt::format(R"(Key {} is spread over shards by column "{}".)", key, salt.column),
+          "Give the key and that column, or name other keys only.");
     }
   }
 
@@ -188,7 +245,10 @@ class Placer {
         auto key = keys_.place(text);
         if (!key)
           return fmt::format("The key \"{:.100}\" is not one that the proxy can place.", text);
-        placement_.keys.push_back(std::move(*key));
+        const auto ways = key->salt != nullptr
+                              ? ways_of(*key, command, values, &value - command.keys.data())
+                              : std::nullopt;
+        add_key(std::move(*key), ways);
       }
     }
     return std::nullopt;
@@ -210,6 +270,7 @@ class Placer {
       call.gathers = true;
       everywhere_ = reach == Reach::unbounded;
       placement_.kind = Placement::Kind::scatter;
+      require_unsalted(call);
     } else if (reach == Reach::one_shard) {
       unplaced_ = needs_hint(command, analysis, command.why);
     } else if (reach > Reach::one_shard) {
@@ -292,10 +353,9 @@ void Hints::end_transaction(bool commit) {
 
 std::optional<Key> KeyPlacer::place(std::string_view text) {
   const KeyFunction& function = view.fleet.key;
-  const auto ascii = [](char byte) { return byte > 0; };
+
   if (function.type == KeyType::text) {
-    if ((schema.padded_keys && text.ends_with(' ')) ||
-        (!dialect.utf8 && !std::ranges::all_of(text, ascii))) {
+    if ((schema.padded_keys && text.ends_with(' ')) || (!dialect.utf8 && !is_ascii(text))) {
       return std::nullopt;
     }
   } else if (is_time(function.type) && !dialect.utc &&
@@ -319,7 +379,30 @@ std::optional<Key> KeyPlacer::place(std::string_view text) {
     return key;
   }
   key.route = view.routes.find(key.text, key.position);
+  if (const auto salted = view.map.salts.find(key.text); salted != view.map.salts.end())
+    key.salt = &salted->second;
   return key;
+}
+
+std::optional<int> KeyPlacer::way_for(const Key& key, KeyType type, std::string_view value) const {
+  if (!dialect.utf8 && !is_ascii(value)) return std::nullopt;
+  try {
+    return way_of(static_cast<int>(key.salt->owners.size()), canonical_key(type, value));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+Key KeyPlacer::with_way(Key key, int way) const {
+  key.way = way;
+  key.route.shard = view.id_of(key.salt->owners[way]);
+  return key;
+}
+
+std::string Key::guard_arguments() const {
+  if (salt == nullptr) return sql::literal(text);
+  return fmt::format("{}, {}, {}, {}", sql::literal(text), sql::literal(salt->column),
+                     salt->owners.size(), way);
 }
 
 Error KeyPlacer::unreadable(std::string_view text) const {
@@ -350,10 +433,16 @@ Error spans_shards(const router::View& view, const std::vector<Key>& keys,
                                                 join_some({texts.begin(), texts.end()}, 3),
                                                 view.names[shard]));
   }
+  const auto salted = std::ranges::find_if(
+      keys, [&view](const Key& key) { return view.map.salts.contains(key.text); });
+  const std::string salt_hint =
+      salted == keys.end() ? ""
+                           : fmt::format(R"( Key {} is salted: also give column "{}".)",
+                                         salted->text, view.map.salts.at(salted->text).column);
   return refusal("cannot span shards: " + join_some(parts, 4),
                  "A transaction, a write and a batch of statements each run on one shard. Nothing "
                  "of this request has run.",
-                 "Send a separate transaction for each shard.");
+                 "Send a separate transaction for each shard." + salt_hint);
 }
 
 }  // namespace ballast::proxy

@@ -13,7 +13,10 @@ constexpr std::uint32_t first_user_oid = 16384;
 constexpr std::size_t rows_buffer = std::size_t{32} * 1024;
 
 // ballast.owns() gives the same answer, at several times the cost.
-std::string owned_sql(const router::View& view, ShardId shard, const std::string& key) {
+std::string owned_sql(const router::View& view, ShardId shard, const ScatterPlan& plan) {
+  const std::string& key = plan.key;
+  const std::string asked =
+      fmt::format("ballast.owns({})", view.map.salts.empty() ? key : key + ", " + plan.row);
   const std::string in_ranges =
       fmt::format("((ballast.position_of({}) <@ '{}'::pg_catalog.int8multirange) IS NOT FALSE)",
                   key, to_multirange(ranges_of(view.map, view.names[shard])));
@@ -23,9 +26,10 @@ std::string owned_sql(const router::View& view, ShardId shard, const std::string
   const auto ascii = [](std::string_view pin) {
     return std::ranges::all_of(pin, [](char byte) { return byte > 0; });
   };
-  if (!std::ranges::all_of(pins, ascii)) return fmt::format("ballast.owns({})", key);
-  return fmt::format("CASE WHEN {0} = ANY ({1}::{2}[]) THEN ballast.owns({0}) ELSE {3} END", key,
-                     sql::literal(sql::array(pins)), sql_type(view.fleet.key.type), in_ranges);
+  if (!std::ranges::all_of(pins, ascii)) return fmt::format("({})", asked);
+  return fmt::format("CASE WHEN {0} = ANY ({1}::{2}[]) THEN {4} ELSE {3} END", key,
+                     sql::literal(sql::array(pins)), sql_type(view.fleet.key.type), in_ranges,
+                     asked);
 }
 
 void append_row(std::vector<std::string>& arrays, Message row) {
@@ -112,7 +116,7 @@ Task<std::optional<Error>> Scatter::start(const Transaction& transaction, std::s
     const std::string stamp = std::to_string(view_.stamp(loan.shard()));
     Exchange& exchange = exchanges.emplace_back(*loan);
     exchange.call(check, stamp);
-    exchange.parse(queries_->partial(owned_sql(view_, loan.shard(), plan_.key)), types_);
+    exchange.parse(queries_->partial(owned_sql(view_, loan.shard(), plan_)), types_);
     exchange.bind("", "", partial);
     exchange.call(check, stamp);
     exchange.refer('D', 'P', "");

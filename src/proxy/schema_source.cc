@@ -23,7 +23,8 @@ constexpr const char* relations_sql = R"(
     array_agg(a.attname ORDER BY a.attnum),
     coalesce(array_agg(a.attname ORDER BY a.attnum) FILTER (WHERE a.attgenerated = ''), '{}'),
     coalesce(array_agg(a.attname) FILTER (WHERE a.attnotnull), '{}'),
-    coalesce(array_agg(a.attname) FILTER (WHERE 'bpchar'::regtype IN (t.oid, t.typbasetype)), '{}')
+    coalesce(array_agg(a.attname) FILTER (WHERE 'bpchar'::regtype IN (t.oid, t.typbasetype)), '{}'),
+    array_agg(coalesce(nullif(t.typbasetype, 0), t.oid)::regtype::text ORDER BY a.attnum)
   FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
   JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
   JOIN pg_type t ON t.oid = a.atttypid
@@ -44,6 +45,19 @@ Relation::Kind kind_of(const Fleet& fleet, const TableName& name, bool view) {
   return view ? Relation::Kind::view : Relation::Kind::local;
 }
 
+std::map<std::string, KeyType, std::less<>> salt_types(const std::vector<std::string>& columns,
+                                                       const std::vector<std::string>& types) {
+  static const std::map<std::string, KeyType> known{
+      {"smallint", KeyType::integer},       {"integer", KeyType::integer},
+      {"bigint", KeyType::integer},         {"text", KeyType::text},
+      {"character varying", KeyType::text}, {"uuid", KeyType::uuid}};
+  std::map<std::string, KeyType, std::less<>> found;
+  for (std::size_t column = 0; column < columns.size(); ++column) {
+    if (known.contains(types[column])) found[columns[column]] = known.at(types[column]);
+  }
+  return found;
+}
+
 Schema read_schema(pg::Connection& connection, const Fleet& fleet) {
   Schema schema{fleet.key.type};
   for (const pg::Row row : connection.execute(relations_sql)) {
@@ -54,6 +68,7 @@ Schema read_schema(pg::Connection& connection, const Fleet& fleet) {
     const auto listed = std::ranges::find(fleet.tables, root, &ShardedTable::name);
     if (listed != fleet.tables.end()) {
       relation.kind = Relation::Kind::sharded;
+      relation.salt_types = salt_types(relation.columns, row.array(9));
       relation.key_column = listed->key_column;
       relation.key_not_null = std::ranges::count(row.array(7), listed->key_column) > 0;
       schema.padded_keys |= std::ranges::count(row.array(8), listed->key_column) > 0;

@@ -213,7 +213,9 @@ bool Session::lease_suffices() const {
     return false;
   const Command& command = *placement_.calls[0].command;
   return command.plain && (!command.writes || command.fenced || placement_.keys.size() == 1) &&
-         std::ranges::all_of(placement_.keys, [](const Key& key) { return key.route.move == 0; });
+         std::ranges::all_of(placement_.keys, [](const Key& key) {
+           return key.route.move == 0 && key.salt == nullptr;
+         });
 }
 
 Task<std::optional<Error>> Session::forward(const router::View& view, bool retrying) {

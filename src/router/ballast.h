@@ -30,6 +30,10 @@ void ballast_router_close(ballast_router* router);
 ballast_session* ballast_session_open(ballast_router* router, const char* login);
 void ballast_session_close(ballast_session* session);
 
+/* For a salted key, the three calls below fail unless they know its second column's value. This
+ * gives it for the session's later calls; NULL withdraws it. */
+void ballast_salt(ballast_session* session, const char* value);
+
 /* The name of the key's shard, valid until the session's next call. */
 const char* ballast_locate(ballast_session* session, const char* key);
 

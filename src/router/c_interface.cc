@@ -19,6 +19,8 @@ struct ballast_router {
 
 struct ballast_session : router::Session {
   using Session::Session;
+
+  std::optional<std::string> salt;
 };
 
 namespace {
@@ -67,8 +69,12 @@ ballast_session* ballast_session_open(ballast_router* router, const char* login)
 
 void ballast_session_close(ballast_session* session) { delete session; }
 
+void ballast_salt(ballast_session* session, const char* value) {
+  session->salt = value == nullptr ? std::nullopt : std::optional<std::string>(value);
+}
+
 const char* ballast_locate(ballast_session* session, const char* key) {
-  return or_null([&] { return session->locate(key).c_str(); });
+  return or_null([&] { return session->locate(key, session->salt).c_str(); });
 }
 
 int ballast_transact(ballast_session* session, const char* key, const char* begin,
@@ -79,7 +85,7 @@ int ballast_transact(ballast_session* session, const char* key, const char* begi
     }
   };
   return or_else(-1, [&] {
-    session->transact(key, checked_work, begin == nullptr ? "BEGIN" : begin);
+    session->transact(key, checked_work, begin == nullptr ? "BEGIN" : begin, session->salt);
     return 0;
   });
 }
@@ -88,7 +94,7 @@ PGresult* ballast_read(ballast_session* session, const char* key, const char* qu
                        int parameter_count, const char* const* parameters) {
   return or_null([&] {
     const ballast::pg::Result rows =
-        session->read(key, query, {parameters, parameters + parameter_count});
+        session->read(key, query, {parameters, parameters + parameter_count}, session->salt);
     return PQcopyResult(rows.native(), PG_COPYRES_ATTRS | PG_COPYRES_TUPLES);
   });
 }

@@ -54,16 +54,30 @@ Position Session::position(const View& view, std::string_view key) {
   return known.at(canonical);
 }
 
-const std::string& Session::locate(std::string_view key) {
+const std::string& Session::locate(std::string_view key, SaltValue salt) {
+  if (!reader_.view()->map.salts.empty()) {
+    const ShardId shard = place(key, salt).route.shard;
+    return reader_.view()->names[shard];
+  }
   const View& view = *reader_.view();
   return view.names[view.routes.find(key, position(view, key)).shard];
 }
 
-Session::Place Session::place(std::string_view key) {
+Session::Place Session::place(std::string_view key, SaltValue salt) {
   Place place{reader_.view()};
   place.key = canonical_key(place.view->fleet.key.type, key);
   place.position = position(*place.view, place.key);
   place.route = place.view->routes.find(place.key, place.position);
+  const auto salted = place.view->map.salts.find(place.key);
+  if (salted == place.view->map.salts.end()) return place;
+  const auto& [column, owners] = salted->second;
+  if (!salt) {
+    throw Error(ErrorKind::refused, fmt::format("key {} is salted", place.key), "",
+                fmt::format("Also give the value of column \"{}\".", column));
+  }
+  const int way = way_of(static_cast<int>(owners.size()), salt);
+  place.route.shard = place.view->id_of(owners[way]);
+  place.way = fmt::format(", {}, {}, {}", sql::literal(column), owners.size(), way);
   return place;
 }
 
@@ -82,13 +96,14 @@ PGconn* Session::connection(const Place& place) {
 }
 
 Session::Place Session::guarded(std::string_view key, const std::function<void(pg_conn*)>& work,
-                                const std::string& begin) {
+                                const std::string& begin, SaltValue salt) {
   for (Backoff backoff;;) {
-    Place found = place(key);
+    Place found = place(key, salt);
     PGconn* const server = connection(found);
     bool owned = false;
     try {
-      execute(server, fmt::format("{}; SELECT ballast.guard({})", begin, sql::literal(found.key)));
+      execute(server, fmt::format("{}; SELECT ballast.guard({}{})", begin, sql::literal(found.key),
+                                  found.way));
       owned = true;
       work(server);
       // COMMIT of a failed transaction would report no error.
@@ -114,29 +129,30 @@ Session::Place Session::guarded(std::string_view key, const std::function<void(p
 }
 
 void Session::transact(std::string_view key, const std::function<void(pg_conn*)>& work,
-                       const std::string& begin) {
+                       const std::string& begin, SaltValue salt) {
   const auto start = Clock::now();
-  report(guarded(key, work, begin), true, start);
+  report(guarded(key, work, begin, salt), true, start);
 }
 
 pg::Result Session::read(std::string_view key, const char* query,
-                         const std::vector<const char*>& parameters) {
+                         const std::vector<const char*>& parameters, SaltValue salt) {
   const auto start = Clock::now();
   pg::Result result;
   const auto run = [&](PGconn* server) {
     return PQexecParams(server, query, static_cast<int>(parameters.size()), nullptr,
                         parameters.data(), nullptr, nullptr, 0);
   };
-  Place found = place(key);
+  Place found = place(key, salt);
   bool current = false;
-  if (found.route.move == 0 && reader_.router().leased()) {
+  if (found.route.move == 0 && found.way.empty() && reader_.router().leased()) {
     result = pg::Result(run(connection(found)));
     current = PQresultStatus(result.native()) == PGRES_TUPLES_OK &&
               reader_.vouches_for(*found.view, found.route.shard, found.key, found.position);
   }
   if (!current)
     found = guarded(
-        key, [&](PGconn* server) { result = checked(server, run(server)); }, "BEGIN READ ONLY");
+        key, [&](PGconn* server) { result = checked(server, run(server)); }, "BEGIN READ ONLY",
+        salt);
   reader_.note_read(*found.view, found.route, found.key);
   report(found, false, start);
   return result;

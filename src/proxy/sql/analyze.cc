@@ -134,7 +134,8 @@ class Analyzer {
     if (table == nullptr) return;
     std::vector<std::string_view> columns = node["attlist"].names();
     if (columns.empty()) columns.assign(table->copied_columns.begin(), table->copied_columns.end());
-    command_.copy.columns = columns.size();
+    command_.copy.columns.assign(columns.begin(), columns.end());
+    command_.mentions.push_back({*table});
     const auto key = std::ranges::find(columns, table->key_column);
     if (sharded && !command_.writes) {
       command_.require(Reach::nowhere,

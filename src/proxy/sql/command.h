@@ -20,6 +20,13 @@ struct Value {
   bool array = false;
 };
 
+// One mention of a sharded table, for placing the ways of a salted key.
+struct Mention {
+  Relation table;
+  // The values to which the statement limits a column. For a plain INSERT, one for each row.
+  std::map<std::string, std::vector<Value>, std::less<>> values;
+};
+
 // How to answer a SELECT from several shards.
 struct ScatterPlan {
   struct Order {
@@ -34,6 +41,7 @@ struct ScatterPlan {
   };
 
   std::string key;  // The shard column whose owner also holds each row that a row joins with.
+  std::string row;  // All of that table's columns.
   TokenRange targets;
   TokenRange from;
   TokenRange where;
@@ -46,7 +54,7 @@ struct ScatterPlan {
 };
 
 struct CopyPlan {
-  std::size_t columns = 0;
+  std::vector<std::string> columns;
   std::optional<std::size_t> key_column;
   // Each option's token, if it has a value that is not a plain word; otherwise that word.
   struct Option {
@@ -87,6 +95,7 @@ struct Command {
   TokenRange tokens;
 
   std::vector<Value> keys;
+  std::vector<Mention> mentions;
   std::optional<ScatterPlan> scatter;
   std::string why_no_scatter;
   // These hide the rows that a shard holds but does not own, for a hint in place of keys.

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <span>
 
 #include "proxy/sql/key_finder.h"
 
@@ -54,10 +53,12 @@ std::optional<Value> constant(const Sql& shape, Node expression) {
   return value;
 }
 
-std::optional<Value> KeyFinder::key_value(Node expression, bool array) const {
+std::optional<Value> KeyFinder::key_value(Node expression, bool array,
+                                          std::optional<KeyType> of_type) const {
+  const KeyType wanted = of_type.value_or(schema_.key_type);
   for (; expression["TypeCast"]; expression = expression["TypeCast"]["arg"]) {
     const Node type = expression["TypeCast"]["typeName"];
-    if (!keeps_key(type, schema_.key_type) || static_cast<bool>(type["arrayBounds"]) != array) {
+    if (!keeps_key(type, wanted) || static_cast<bool>(type["arrayBounds"]) != array) {
       return std::nullopt;
     }
   }
@@ -65,28 +66,40 @@ std::optional<Value> KeyFinder::key_value(Node expression, bool array) const {
   if (!value) return std::nullopt;
   // The number 007 would become the text "7".
   if (value->parameter == 0 && shape_.tokens()[value->token].kind == Token::Kind::number &&
-      schema_.key_type != KeyType::integer) {
+      wanted != KeyType::integer) {
     return std::nullopt;
   }
   value->array = array;
   return value;
 }
 
-Values KeyFinder::key_values(const std::vector<Node>& items) const {
+Values KeyFinder::key_values(const std::vector<Node>& items, std::optional<KeyType> of_type) const {
   std::vector<Value> values;
   for (const Node item : items) {
-    const auto value = key_value(item);
+    const auto value = key_value(item, false, of_type);
     if (!value) return std::nullopt;
     values.push_back(*value);
   }
   return values;
 }
 
-std::optional<std::size_t> KeyFinder::key_column(Node expression, const Scope& scope) const {
+void KeyFinder::note_values(std::size_t use, std::string_view column,
+                            const std::vector<Node>& items) {
+  const auto& types = uses_[use].relation->salt_types;
+  const auto type = types.find(column);
+  if (type == types.end()) return;
+  if (Values values = key_values(items, type->second))
+    uses_[use].values.emplace(column, std::move(*values));
+}
+
+std::optional<std::size_t> KeyFinder::key_column(Node expression, const Scope& scope,
+                                                 bool any_column) const {
   const std::vector<std::string_view> names = expression["ColumnRef"]["fields"].names();
   if (names.empty() || names.size() > 3) return std::nullopt;
   const auto has_key = [&](const Entry& entry) {
-    return entry.use && uses_[*entry.use].relation->key_column == names.back();
+    if (!entry.use) return false;
+    const Relation& table = *uses_[*entry.use].relation;
+    return any_column ? table.salt_types.contains(names.back()) : table.key_column == names.back();
   };
   if (names.size() == 1) {
     // Were the name also another table's, the server would call it ambiguous.
@@ -158,8 +171,14 @@ void KeyFinder::restrict(Node condition, const Scope& scope, const Entries& rest
   const Node test = equality(condition);
   const auto left = key_column(test["lexpr"], scope);
   const auto right = key_column(test["rexpr"], scope);
+  const auto limited = key_column(test["lexpr"], scope, true);
   for (const Entry& entry : restricted) {
     if (!entry.use) continue;
+    if (entry.use == limited && test["kind"].text() != "AEXPR_OP_ANY") {
+      const Node list = test["rexpr"]["List"];
+      note_values(*limited, test["lexpr"]["ColumnRef"]["fields"].names().back(),
+                  list ? list["items"].items() : std::vector{test["rexpr"]});
+    }
     if (left && right && (entry.use == left || entry.use == right)) {
       ties_.emplace_back(*entry.use, entry.use == left ? *right : *left);
     } else if (!uses_[*entry.use].keys) {
@@ -188,18 +207,21 @@ void KeyFinder::bound_inserted(std::size_t use, Node insert, const Scope& source
   std::vector<std::string_view> columns(table.columns.begin(), table.columns.end());
   if (insert["cols"]) columns.clear();
   for (const Node target : insert["cols"].items()) columns.push_back(target.inner()["name"].text());
-  const auto index =
-      static_cast<std::size_t>(std::ranges::find(columns, table.key_column) - columns.begin());
-  const auto key_of = [&](const std::vector<Node>& row) {
-    const bool present = index < row.size() && index < columns.size();
-    return present && std::ranges::none_of(std::span(row).first(index), is_star) ? row[index]
-                                                                                 : Node();
-  };
   const Node select = insert["selectStmt"]["SelectStmt"];
-  std::vector<Node> keys;
-  for (const Node row : select["valuesLists"].items())
-    keys.push_back(key_of(row["List"]["items"].items()));
-  if (keys.empty()) keys.push_back(key_of(select["targetList"].items()).inner()["val"]);
+  std::vector<std::vector<Node>> rows;
+  for (const Node row : select["valuesLists"].items()) rows.push_back(row["List"]["items"].items());
+  if (rows.empty()) rows.push_back(select["targetList"].items());
+  std::vector<Node> keys(1);
+  for (std::size_t index = 0; index < columns.size(); ++index) {
+    std::vector<Node> given;
+    for (std::vector<Node>& row : rows) {
+      if (index < row.size() && is_star(row[index])) row.clear();
+      const Node item = index < row.size() ? row[index] : Node();
+      given.push_back(item["ResTarget"] ? item.inner()["val"] : item);
+    }
+    note_values(use, columns[index], given);
+    if (columns[index] == table.key_column) keys = std::move(given);
+  }
   uses_[use].keys = key_values(keys);
   if (const auto copied = key_column(keys[0], source)) ties_.emplace_back(use, *copied);
 }

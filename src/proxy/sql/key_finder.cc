@@ -50,7 +50,7 @@ bool routed_alike(const Relation& left, const Relation& right) {
 // Joins a table that is read to a condition, which leaves all its columns and keys in sight. A
 // table that is changed gets the condition in its WHERE.
 void hide_unowned_rows(const Sql& shape, const KeyFinder::Use& use, Command& command) {
-  const std::string owned = fmt::format("ballast.owns({})", use.key_sql());
+  const std::string owned = fmt::format("ballast.owns({}, {})", use.key_sql(), use.row_sql());
   std::vector<Edit>& edits = command.owned_only;
   const auto insert = [&edits](std::uint32_t token, const std::string& text) {
     edits.push_back({{token, token}, " " + text + " "});
@@ -85,6 +85,8 @@ std::string KeyFinder::Use::key_sql() const {
   return sql::identifier(name) + "." + sql::identifier(relation->key_column);
 }
 
+std::string KeyFinder::Use::row_sql() const { return sql::identifier(name) + ".*"; }
+
 void KeyFinder::examine(Node statement) {
   command_.kind = Command::Kind::query;
   command_.repeatable = true;
@@ -109,6 +111,7 @@ void KeyFinder::conclude() {
   for (std::size_t index = 0; index < uses_.size(); ++index) {
     const Use& use = uses_[index];
     hide_unowned_rows(shape_, use, command_);
+    command_.mentions.push_back({*use.relation, use.values});
     if (bounded[index]) continue;
     command_.require(
         Reach::unbounded,

@@ -22,8 +22,10 @@ class KeyFinder {
     bool outermost = false;  // In the FROM list of the outermost SELECT.
     bool nullable = false;   // On the optional side of an outer join.
     std::optional<std::vector<Value>> keys;
+    std::map<std::string, std::vector<Value>, std::less<>> values;  // Of any column.
 
     [[nodiscard]] std::string key_sql() const;
+    [[nodiscard]] std::string row_sql() const;
   };
   // A call of an aggregate or window function.
   struct Call {
@@ -79,9 +81,13 @@ class KeyFinder {
   void bound_inserted(std::size_t use, Node insert, const Scope& source);
   [[nodiscard]] std::optional<std::vector<Value>> keys_allowed(Node condition, const Scope& scope,
                                                                std::size_t use) const;
-  [[nodiscard]] std::optional<std::size_t> key_column(Node expression, const Scope& scope) const;
-  [[nodiscard]] std::optional<Value> key_value(Node expression, bool array = false) const;
-  [[nodiscard]] std::optional<std::vector<Value>> key_values(const std::vector<Node>& items) const;
+  [[nodiscard]] std::optional<std::size_t> key_column(Node expression, const Scope& scope,
+                                                      bool any_column = false) const;
+  [[nodiscard]] std::optional<Value> key_value(Node expression, bool array = false,
+                                               std::optional<KeyType> of_type = {}) const;
+  [[nodiscard]] std::optional<std::vector<Value>> key_values(
+      const std::vector<Node>& items, std::optional<KeyType> of_type = {}) const;
+  void note_values(std::size_t use, std::string_view column, const std::vector<Node>& items);
   [[nodiscard]] std::vector<bool> tied_to(std::vector<bool> bounded) const;
 
   const Sql& shape_;

@@ -98,7 +98,7 @@ ScatterPlan plan_for(const Sql& shape, Node select, const KeyFinder& finder,
   if (select["limitOption"].text() == "LIMIT_OPTION_WITH_TIES") give_up("It has WITH TIES.");
   if (command.locks) give_up("It locks rows.");
   const KeyFinder::Use& anchor = find_anchor(finder, grouped);
-  ScatterPlan plan{anchor.key_sql()};
+  ScatterPlan plan{anchor.key_sql(), anchor.row_sql()};
   TokenRange order;
   find_clauses(shape, command.tokens, plan, order);
   plan_order(shape, select, order, plan);

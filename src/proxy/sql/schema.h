@@ -22,8 +22,9 @@ struct Relation {
   Kind kind = Kind::local;
   std::string key_column;
   bool key_not_null = false;
-  std::vector<std::string> columns;         // As INSERT takes them without a list.
-  std::vector<std::string> copied_columns;  // As COPY does.
+  std::vector<std::string> columns;                        // As INSERT takes them without a list.
+  std::vector<std::string> copied_columns;                 // As COPY does.
+  std::map<std::string, KeyType, std::less<>> salt_types;  // Of the columns that could salt a key.
 
   bool operator==(const Relation&) const = default;
 };

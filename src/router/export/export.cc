@@ -45,6 +45,9 @@ Document load_document(pg::Connection& catalog) {
                                    {"shift", key.shift},
                                    {"sql", key.sql}}}};
   json.update(map_json(map));
+  json["salts"] = nlohmann::ordered_json::object();
+  for (const auto& [salted, salt] : map.salts)
+    json["salts"][salted] = {{"column", salt.column}, {"owners", salt.owners}};
   for (const Shard& shard : fleet.shards) json["addresses"][shard.name] = pg::redact(shard.url);
   return {map.version, json.dump()};
 }

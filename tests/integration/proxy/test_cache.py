@@ -42,7 +42,7 @@ def test_nothing_is_cached_by_default(fleet, proxy):
 def test_it_is_not_shared_across_roles_settings_or_transactions(fleet, caching):
     with caching.connect() as client:
         warm(fleet, client)
-        for options in {"user": "app"}, {"options": "-c timezone=Asia/Tokyo"}, {"autocommit": False}:
+        for options in {"user": "app"}, {"options": "-c work_mem=9MB"}, {"autocommit": False}:
             with caching.connect(**options) as other:
                 assert read(other) == "hidden"
         volatile = "SELECT random() FROM t WHERE k = 150"
@@ -51,7 +51,8 @@ def test_it_is_not_shared_across_roles_settings_or_transactions(fleet, caching):
 
 def test_a_write_or_a_move_drops_it(fleet, caching):
     with caching.connect() as client, caching.connect() as writer:
-        for write in "UPDATE t SET v = 'new' WHERE k = 150", "/* shard: a */ UPDATE t SET v = 'new'":
+        for write in ("UPDATE t SET v = 'new' WHERE k = 150",
+                      "/* shard: a */ UPDATE t SET v = 'new'"):
             warm(fleet, client)
             with writer.transaction():
                 writer.execute(write)

@@ -140,7 +140,8 @@ def test_b43_a_write_cancelled_at_the_fence_never_runs(fleet):
         wire.connection.cancel()
         assert wire.read() == [("E", "57014"), ("Z", b"I")]
     fleet.run("cutover")
-    assert ("C", b"SELECT 0\0") in wire.ask(query("SELECT FROM t WHERE k = 150 AND v = 'cancelled'"))
+    assert ("C", b"SELECT 0\0") in wire.ask(
+        query("SELECT FROM t WHERE k = 150 AND v = 'cancelled'"))
 
 
 def test_b44_copy_in_every_way_that_it_can_end(fleet, whole):
@@ -206,7 +207,7 @@ def test_b47_batches_run_atomically_on_one_shard_or_not_at_all(fleet, proxy, who
     same_replies(
         wire, Wire(whole), query("SELECT 1; UPDATE t SET v = 'x' WHERE k = 250"),
         query("UPDATE t SET v = 'undone' WHERE k = 251; SELECT 1 / 0"),
-        query("UPDATE t SET v = '; k = 1' /* ; */ WHERE k = 252 -- ; DELETE FROM t\n; SELECT $$;$$"),
+        query("UPDATE t SET v = '; k = 1' /* ; */ WHERE k = 252 -- ; TRUNCATE t\n; SELECT $$;$$"),
         query("SELECT * FROM t WHERE k IN (50, 250) ORDER BY k, id"))
     for batch in (query("DELETE FROM t WHERE k = 50; DELETE FROM t WHERE k = 250"),
                   run(WRITE, 50, "x") + run(WRITE, 250, "x") + SYNC):

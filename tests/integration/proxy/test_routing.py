@@ -172,7 +172,8 @@ def test_hints(shop):
 def test_a_hint_does_not_show_rows_that_have_moved_away(shop):
     with shop.proxy.connect() as client, client.transaction(force_rollback=True):
         for sql in ["SELECT c.* FROM customers AS c GROUP BY c.k", "TABLE customers",
-                    "SELECT customers.ctid FROM ONLY public.customers", "UPDATE customers SET code = ''",
+                    "SELECT customers.ctid FROM ONLY public.customers",
+                    "UPDATE customers SET code = ''",
                     "UPDATE customers c SET code = '' WHERE k > 0 OR k <= 0 RETURNING k;"]:
             for prepare in False, True:
                 assert client.execute(f"/* shard: a */ {sql}", prepare=prepare).rowcount == 54, sql
@@ -221,7 +222,7 @@ def test_key_types(lab, column, key, values):
 def test_new_tables_are_routed(fleet, proxy):
     with proxy.connect() as client:
         for shard in "ab":
-            client.execute(f"/* shard: {shard} */ CREATE TABLE public.u (n int, k int8 PRIMARY KEY)")
+            client.execute(f"/* shard: {shard} */ CREATE TABLE public.u (n int, k int PRIMARY KEY)")
         fleet.run("table", "add", "u", "k")
         proxy.process.wait_until(lambda: succeeds(client, "INSERT INTO u VALUES (1, 250)"), "u")
     assert fleet["b"].sql("TABLE u") == [(1, 250)]

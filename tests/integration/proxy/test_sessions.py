@@ -112,7 +112,7 @@ def test_b46_settings_stay_with_their_client(lab):
                     "SAVEPOINT s", "SET work_mem = '1MB'", "ROLLBACK TO s",
                     "SET LOCAL search_path = nowhere", "COMMIT",
                     "BEGIN", "SET timezone = 'Asia/Dubai'", "ROLLBACK",
-                    "/* shard: a */ DO $$BEGIN PERFORM set_config('work_mem', '9MB', false); END$$"]:
+                    "/* shard: a */ DO $$BEGIN SET work_mem = '9MB'; END$$"]:
             first.execute(sql)
         for _ in "before", "after":
             assert second.execute(state).fetchone() == defaults

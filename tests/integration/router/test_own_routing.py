@@ -39,12 +39,14 @@ def uri(database):
 def test_the_c_library_follows_moves_even_when_frozen(fleet, tmp_path):
     fleet.set(double_read_window="0", router_lease="1s", routers="append")
     fleet.everywhere("GRANT ALL ON t TO app")
-    subprocess.run(["cc", "-Wall", "-Werror", EXAMPLES / "c" / "append.c", "-o", tmp_path / "append",
+    subprocess.run(["cc", "-Wall", "-Werror", EXAMPLES / "c" / "append.c",
+                    "-o", tmp_path / "append",
                     f"-I{EXAMPLES.parent}/src/router", "-I/usr/include/postgresql",
                     f"-L{BALLAST.parent}", f"-Wl,-rpath,{BALLAST.parent}", "-lballast", "-lpq"],
                    check=True)
     with conversation(tmp_path / "append", fleet.catalog.url, "user=app") as ask:
-        assert [ask(150), ask(250), ask(999), ask("x")] == ["a 6", "b 6", "failed: 25P02", "failed:"]
+        assert [ask(150), ask(250), ask(999), ask("x")] == [
+            "a 6", "b 6", "failed: 25P02", "failed:"]
         assert "append" in fleet.run("status").stdout
         fleet.run("move", "100..200", "--to", "b")
         assert ask(150) == "b 7"
@@ -89,7 +91,8 @@ def test_a_retired_router_can_be_forgotten(fleet):
 def test_the_exported_map_holds_no_password(lab):
     fleet = lab.fleet("a")
     fleet.everywhere("CREATE TABLE t (k bigint PRIMARY KEY)")
-    fleet.init({"t": "k"}, {"a": [".."]}, extra={"a": {"url": fleet["a"].url + " password=hunter2"}})
+    fleet.init({"t": "k"}, {"a": [".."]},
+               extra={"a": {"url": fleet["a"].url + " password=hunter2"}})
     printed = fleet.run("map", "export").stdout
     assert json.loads(printed)["ranges"] == [{"range": "..", "shard": "a"}]
     assert "hunter2" not in printed + fleet.fails(
@@ -102,7 +105,8 @@ class Redis:
         self.option = "--redis", f"redis://:p%40ss@127.0.0.1:{self.port}/2"
         self.command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port),
                         "--requirepass", "p@ss", "--save", ""]
-        self.client = ["redis-cli", "-h", "127.0.0.1", "-p", str(self.port), "-a", "p@ss", "-n", "2"]
+        self.client = ["redis-cli", "-h", "127.0.0.1", "-p", str(self.port), "-a", "p@ss",
+                       "-n", "2"]
         self.get, self.put, self.ready = ["get"], ["set"], "Ready to accept"
 
 

@@ -59,7 +59,7 @@ TEST(Fuzz, ParsersKeepTheirPromisesOnMutatedInput) {
     for (std::size_t index = 0; index < inputs.size(); ++index)
       std::ofstream(corpus + "/seed"s + std::to_string(index)) << inputs[index];
   }
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): runs must repeat.
   for (int round = 0; round < 20'000; ++round) {
     std::string input = inputs[round % inputs.size()];
     for (std::size_t edits = random() % 4; edits > 0 && !input.empty(); --edits) {

@@ -27,7 +27,7 @@ const std::vector<std::string> shards{"a", "b", "c"};
 
 // Each round draws a map, pins and moving slices, and compares the table with the map itself.
 void compare_with_map(const KeyFunction& function, std::int64_t largest_key) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): runs must repeat.
   const Locator locate = [&](std::string_view key) { return position_of(function, key).value(); };
   const auto any_key = [&] {
     return std::to_string(
