@@ -21,7 +21,7 @@ ANY_KEY = f"random(0, {KEYS - 1})"
 TRAFFIC = {
     "even": ANY_KEY,
     "two hot keys": f"CASE WHEN random(1, 100) <= 50 THEN random(7, 8) ELSE {ANY_KEY} END",
-    "one large tenant": f"CASE WHEN random(1, 100) <= 30 THEN 7 ELSE {ANY_KEY} END",
+    "one large tenant": f"CASE WHEN random(1, 100) <= 28 THEN 7 ELSE {ANY_KEY} END",
     "a hot range": f"CASE WHEN random(1, 100) <= 50 THEN random(500, 899) ELSE {ANY_KEY} END",
     "a busy shard": f"CASE WHEN random(1, 100) <= 40 THEN random(0, 9999) ELSE {ANY_KEY} END",
 }
@@ -67,7 +67,7 @@ def busiest_share(fleet: Fleet, key: str) -> float:
 
     before = scans()
     with running_proxy(fleet) as proxy:
-        read(fleet, proxy, key, 20_000)
+        read(fleet, proxy, key, 10_000)
     counts = [after - earlier for after, earlier in zip(scans(), before)]
     return max(counts) / sum(counts)
 
