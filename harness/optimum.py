@@ -19,10 +19,15 @@ class PaperFleet:
     homes: list[int]
     shards: int  # Those that hold nothing are new.
     draining: int | None = None
+    writes: list[int] | None = None  # If given, these are evened out.
+
+    @property
+    def weights(self) -> list[int]:
+        return self.writes or self.sizes
 
     @property
     def share(self) -> float:
-        return sum(self.sizes) / (self.shards - (self.draining is not None))
+        return sum(self.weights) / (self.shards - (self.draining is not None))
 
     def band(self, shard: int) -> tuple[float, float]:
         share = 0 if shard == self.draining else self.share
@@ -30,7 +35,7 @@ class PaperFleet:
 
     def loads(self, places: list[int]) -> list[int]:
         loads = [0] * self.shards
-        for size, place in zip(self.sizes, places):
+        for size, place in zip(self.weights, places):
             loads[place] += size
         return loads
 
@@ -47,10 +52,11 @@ class PaperFleet:
         """Writes the fleet as a file of stats."""
         path = folder / "stats.csv"
         path.write_text("vnode_id,shard_id,bytes_used,writes_per_s\n" + "".join(
-            f"{row},{home},{size},0\n"
+            f"{row},{home},{size},{self.writes[row] if self.writes else 0}\n"
             for row, (home, size) in enumerate(zip(self.homes, self.sizes))))
         new = sorted(set(range(self.shards)) - set(self.homes))
         return [str(BALLAST), "plan", "--json", "--stats", str(path),
+                "--by", "writes" if self.writes else "bytes",
                 *(f"--add-shard={shard}" for shard in new),
                 *([] if self.draining is None else [f"--drain={self.draining}"])]
 
@@ -84,6 +90,15 @@ def lumpy_fleet(seed: int, ranges: int = 100, shards: int = 8) -> PaperFleet:
                       0 if seed % 3 == 2 else None)
 
 
+def busy_fleet(seed: int, ranges: int = 100, shards: int = 8) -> PaperFleet:
+    """Writes as lumpy as the sizes of lumpy_fleet(), on ranges of unrelated sizes."""
+    fleet = lumpy_fleet(seed, ranges, shards)
+    chance = random.Random(-1 - seed)
+    fleet.writes = fleet.sizes
+    fleet.sizes = [round(chance.lognormvariate(0, 1) * 1e9) for _ in range(ranges)]
+    return fleet
+
+
 @dataclass
 class Optimum:
     bound: float  # No plan inside the band moves less.
@@ -100,7 +115,8 @@ def _program(fleet: PaperFleet, unit: float) -> str:
     lines += [" + ".join(f"x{row}_{shard}" for shard in shards) + " = 1"
               for row in range(len(sizes))]
     for shard in shards:
-        load = "\n".join(f"+ {size!r} x{row}_{shard}" for row, size in enumerate(sizes))
+        load = "\n".join(f"+ {weight / unit!r} x{row}_{shard}"
+                         for row, weight in enumerate(fleet.weights))
         low, high = fleet.band(shard)
         lines += [f"{load} >= {low / unit!r}", f"{load} <= {high / unit!r}"]
     lines += ["Binary", *(f"x{row}_{shard}" for row in range(len(sizes)) for shard in shards)]

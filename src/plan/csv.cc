@@ -122,7 +122,7 @@ Header find_header(std::string_view& text, std::size_t& line, const std::string&
 // An empty row, a rule, a comment, or psql's "(12 rows)".
 bool is_decoration(const Record& record) {
   const auto blank = [](const std::string& cell) {
-    return cell.find_first_not_of("-+=:") == std::string::npos;
+    return cell.find_first_not_of("-+=:`") == std::string::npos;
   };
   if (!std::all_of(record.begin() + 1, record.end(), blank)) return false;
   const std::string& first = record.front();

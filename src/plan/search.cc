@@ -64,7 +64,8 @@ class Annealer {
         violations_(layout.problem().bins.size(), not_in_play) {}
 
   // Leaves the best layout that it met. At temperature zero it only descends. It starts with up to
-  // `kicks` large items forced elsewhere, since moving one pays only once many others have followed.
+  // `kicks` large items forced elsewhere, since moving one pays only once many others have
+  // followed.
   void run(const std::vector<int>& bins, const std::vector<int>& items, double temperature,
            int kicks, int steps) {
     constexpr int stages = 100;
@@ -75,7 +76,8 @@ class Annealer {
     for (; kicks > 0 && loose.size() > 1; --kicks) kick(bins, loose);
     for (const int bin : bins) violations_[bin] = layout_.violation(bin);
     for (const int item : loose) members_.add(layout_.place(item), item);
-    double price = temperature > 0 ? 1 + (2 * random_.unit()) : 4;
+    const double least_price = going_price(items);
+    double price = least_price * (temperature > 0 ? 1 + (2 * random_.unit()) : 4);
     for (int stage = 0; stage < stages; ++stage) {
       for (int step = 0; step < steps / stages; ++step) {
         propose(bins, loose);
@@ -87,7 +89,7 @@ class Annealer {
       }
       temperature *= 0.96;
       price = score(bins).outside ? price * (stage < stages / 2 ? 1.02 : 1.15)
-                                  : std::max(1.0, price * 0.85);
+                                  : std::max(least_price, price * 0.85);
     }
     for (std::size_t at = 0; at < items.size(); ++at) layout_.put(items[at], best_places[at]);
     for (const int bin : bins) {
@@ -109,6 +111,18 @@ class Annealer {
     double violation = 0;
     for (const int bin : bins) violation += violations_[bin];
     return Score::of(layout_.cost(), violation);
+  }
+
+  // What the items that have moved cost for their size: 1 for bytes, and less for hot ranges.
+  [[nodiscard]] double going_price(const std::vector<int>& items) const {
+    double cost = 0;
+    double size = 0;
+    for (const int item : items) {
+      if (!layout_.away(item)) continue;
+      cost += layout_.problem().items[item].cost;
+      size += std::ranges::max(layout_.problem().items[item].size);
+    }
+    return size > 0 ? std::max(cost / size, 0.01) : 1;
   }
 
   [[nodiscard]] std::vector<int> places_of(const std::vector<int>& items) const {
@@ -255,7 +269,7 @@ class Neighbourhoods {
       for (const int bin : bins) {
         for (const Lists* const lists : {&stayed_, &arrived_}) {
           if ((*lists)[bin].empty()) continue;
-          items.push_back(random_.among((*lists)[bin]));
+          items.push_back(lists == &stayed_ ? bargain(stayed_[bin]) : random_.among(arrived_[bin]));
           file(items.back(), &Lists::remove);
         }
       }
@@ -270,6 +284,19 @@ class Neighbourhoods {
   void file(int item, void (Lists::*action)(int, int)) {
     ((layout_.away(item) ? arrived_ : stayed_).*action)(layout_.place(item), item);
     if (layout_.away(item)) (departed_.*action)(problem_.items[item].home, item);
+  }
+
+  // One of the items, more likely one that costs little for its size.
+  int bargain(const std::vector<int>& items) {
+    const auto value = [this](int item) {
+      return std::ranges::max(problem_.items[item].size) / problem_.items[item].cost;
+    };
+    int best = random_.among(items);
+    if (problem_.measures == std::vector{Measure::bytes}) return best;
+    for (int count = random_.below(std::min<std::size_t>(items.size(), 64)); count > 0; --count) {
+      best = std::ranges::max(best, random_.among(items), {}, value);
+    }
+    return best;
   }
 
   [[nodiscard]] double fullness(int bin) const {
@@ -303,11 +330,17 @@ class Neighbourhoods {
   Lists departed_;
 };
 
-// Somewhere between a small and a large one of the costs and sizes in play.
-double some_temperature(const Problem& problem, const std::vector<int>& items, Random& random) {
+// Somewhere below the mean cost of the items that have moved, or by turns of all.
+double some_temperature(const Layout& layout, const std::vector<int>& items, Random& random) {
+  const bool all = random.below(3) == 0;
   double sum = 0;
-  for (const int item : items) sum += problem.items[item].cost;
-  return sum / static_cast<double>(items.size()) * std::exp2(-6 * random.unit());
+  double count = 0;
+  for (const int item : items) {
+    if (!all && !layout.away(item)) continue;
+    sum += layout.problem().items[item].cost;
+    ++count;
+  }
+  return sum / std::max(count, 1.0) * std::exp2(-6 * random.unit());
 }
 
 }  // namespace
@@ -340,7 +373,7 @@ void search(Layout& layout, double least_bytes) {
       const int kicks = sweep < 8 ? 0 : random.below(4);
       const int effort = small ? 50 << random.below(4) : (descend ? 20 : 60);
       const int length = static_cast<int>(sample.size()) * effort;
-      annealer.run(group, sample, descend ? 0 : some_temperature(problem, sample, random), kicks,
+      annealer.run(group, sample, descend ? 0 : some_temperature(layout, sample, random), kicks,
                    length + 100);
       neighbourhoods.give_back(sample);
       steps += length;

@@ -144,6 +144,10 @@ Snapshot read_stats_file(std::string_view text, const std::string& source) {
                       {{"writes_per_s", "writes_per_sec", "writes"}, false},
                       {{"reads_per_s", "reads_per_sec", "reads"}, false}});
   std::erase_if(csv.rows, is_total);
+  for (CsvRow& row : csv.rows) {
+    std::string& name = row.cells[shard];
+    if (name.ends_with(".0") && whole_number(name)) name.resize(name.size() - 2);
+  }
   if (csv.rows.empty()) {
     throw Error(ErrorKind::invalid, source + " has no rows", "", "Add a row for each range.");
   }
