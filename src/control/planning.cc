@@ -82,6 +82,17 @@ plan::Plan follow_scheme(const Fleet& fleet, const plan::Snapshot& snapshot,
   return plan;
 }
 
+void require_no_salt_on(const std::vector<std::string>& shards, const Map& map) {
+  for (const auto& [key, salt] : map.salts) {
+    const auto shard = std::ranges::find_first_of(shards, salt.owners);
+    if (shard == shards.end()) continue;
+    throw Error(
+        ErrorKind::refused,
+        fmt::format("cannot drain shard \"{}\": it owns part of the salted key {}", *shard, key),
+        "", fmt::format("Run \"ballast unsalt {}\" first.", key));
+  }
+}
+
 void require_capacity(const plan::Plan& plan, const Fleet& fleet) {
   for (const plan::Limit& limit : plan.limits) {
     if (limit.kind != plan::Limit::Kind::capacity) continue;
@@ -144,6 +155,8 @@ plan::Plan plan_fleet(pg::Connection& catalog, PlanRequest request) {
     throw Error(ErrorKind::timed_out, "the map changed while the fleet was measured", "",
                 "Run the command again.");
   }
+
+  require_no_salt_on(request.drain, map);
 
   plan::Snapshot snapshot = take_snapshot(fleet, map, stats, moves, request.move_pins);
   for (std::size_t index = 0; index < fleet.shards.size(); ++index) {

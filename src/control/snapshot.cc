@@ -24,6 +24,7 @@ class Builder {
     for (const KeyStats& key : stats.keys) {
       if (key.pinned) {
         add_key(key.key, index_of(key.shard), key.load);
+        pieces().back().fixed = map.salts.contains(key.key);
       } else {
         const auto piece = static_cast<std::size_t>(piece_at(key.position) - pieces().begin());
         snapshot_.large_keys.push_back({key.key, piece, key.load});
@@ -31,7 +32,8 @@ class Builder {
     }
     // Stats miss a key with few rows or none, which must leave a draining shard all the same.
     for (const auto& [key, shard] : map.pins) {
-      if (leaves(index_of(shard)) && !keys_.contains(key)) add_key(key, index_of(shard), {});
+      if (leaves(index_of(shard)) && !keys_.contains(key) && !map.salts.contains(key))
+        add_key(key, index_of(shard), {});
     }
   }
 

@@ -76,6 +76,18 @@ class Boundaries {
   KeySet keys_;
 };
 
+std::vector<Ways> ways_on(const Map& map, const std::string& shard) {
+  std::vector<Ways> salted;
+  for (const auto& [key, salt] : map.salts) {
+    Ways ways{key, salt.column, static_cast<int>(salt.owners.size())};
+    for (int way = 0; way < ways.count; ++way) {
+      if (salt.owners[way] == shard) ways.chosen.insert(way);
+    }
+    salted.push_back(std::move(ways));
+  }
+  return salted;
+}
+
 void count_foreign(ShardStats& shard, const Load& load) {
   shard.foreign_bytes += load.bytes;
   shard.foreign_rows += load.rows;
@@ -113,7 +125,7 @@ RangeStats& range_at(Stats& stats, Position position) {
 // The map decides what is pinned. A shard may know better, if a move has switched meanwhile.
 void add_keys(Stats& stats, ShardStats& shard, const Map& map, std::vector<KeyStats> keys) {
   for (KeyStats& key : keys) {
-    if (owner(map, key.key, key.position) != shard.name) {
+    if (!map.salts.contains(key.key) && owner(map, key.key, key.position) != shard.name) {
       if (key.pinned) count_foreign(shard, key.load);
       continue;
     }
@@ -130,6 +142,14 @@ Load rates(const load::Heat& heat, load::Requests count) {
   return {0, 0, rate.writes, rate.reads};
 }
 
+double part_here(const Map& map, const KeyStats& key) {
+  const auto salt = map.salts.find(key.key);
+  if (salt == map.salts.end()) return 1;
+  const std::vector<std::string>& owners = salt->second.owners;
+  return static_cast<double>(std::ranges::count(owners, key.shard)) /
+         static_cast<double>(owners.size());
+}
+
 void add_heat(Stats& stats, const Map& map, const load::Heat& heat) {
   std::map<std::string_view, Load> hot;
   for (const load::KeyHeat& key : heat.keys) hot[key.key] = rates(heat, key.requests);
@@ -138,8 +158,9 @@ void add_heat(Stats& stats, const Map& map, const load::Heat& heat) {
   std::map<std::string, double> quiet_rows;
   for (KeyStats& key : stats.keys) {
     if (const auto found = hot.find(key.key); found != hot.end()) {
-      key.load += found->second;
-      if (key.pinned) unnamed[key.shard] += found->second * -1;
+      const Load part = found->second * part_here(map, key);
+      key.load += part;
+      if (key.pinned) unnamed[key.shard] += part * -1;
     } else if (key.pinned) {
       quiet_rows[key.shard] += key.load.rows;
     }
@@ -193,13 +214,14 @@ Stats measure_fleet(pg::Connection& catalog) {
     const std::string& name = fleet.shards[index].name;
     const std::vector<shard::Table> tables = tables_on(connections[index], fleet);
     const shard::Vitals vitals = shard::read_vitals(connections[index], tables);
-    const shard::Survey& survey = surveys[index] = shard::survey(
-        connections[index], tables, fleet.key,
-        {boundaries.of(name), boundaries.keys(), cells, fleet.settings.bytes(stats_sample)});
+    const shard::Survey& survey = surveys[index] =
+        shard::survey(connections[index], tables, fleet.key,
+                      {boundaries.of(name), boundaries.keys(), cells,
+                       fleet.settings.bytes(stats_sample), ways_on(map, name)});
     stats.shards[index] = {name,
                            survey.keyless,
-                           0,
-                           0,
+                           survey.other_ways.bytes,
+                           survey.other_ways.rows,
                            survey.error_bytes,
                            survey.exact,
                            vitals.table_bytes,

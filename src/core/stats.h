@@ -37,7 +37,8 @@ struct RangeStats {
   Load load;
 };
 
-// A pinned key, or a large or busy one. Only an unpinned key also counts towards its range.
+// A pinned key, or a large or busy one. Only an unpinned key also counts towards its range. A
+// salted key is pinned, and has an entry for each shard that owns some of its rows.
 struct KeyStats {
   std::string key;
   Position position = 0;

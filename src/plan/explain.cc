@@ -239,7 +239,7 @@ class Limits {
     const std::string& name = snapshot_.members[shard].name;
     const double left = plan_.balance[shard].after.bytes;
     if (contents_[shard].fixed > 0) {
-      return Limit{Limit::Kind::pins, name, opening(shard) + ", which running moves bring to it."};
+      return Limit{Limit::Kind::pins, name, opening(shard) + ", in salted keys or running moves."};
     }
     if (policy_.max_bytes != unlimited ||
         (!policy_.from.empty() && std::ranges::count(policy_.from, name) == 0)) {
@@ -274,7 +274,8 @@ class Limits {
         return limit(Limit::Kind::indivisible, indivisible(*contents_[shard].largest, shard));
       }
       if (contents_[shard].fixed <= high) return std::nullopt;
-      return limit(Limit::Kind::pins, "pinned keys and running moves keep that much there.");
+      return limit(Limit::Kind::pins,
+                   "pinned or salted keys and running moves keep that much there.");
     }
     if (member.cordoned) return limit(Limit::Kind::cordon, "it is cordoned.");
     const double needed = (balance.fair.bytes * (1 - policy_.tolerance)) - balance.before.bytes;

@@ -44,35 +44,52 @@ std::string row_bytes_sql(const Table& table) {
   return sum;
 }
 
-std::string leaf_sql(const Leaf& leaf, const std::string& key, const std::string& row_bytes,
+std::string way_here_sql(const Table& table, const KeyFunction& function,
+                         const std::vector<Ways>& salted) {
+  const std::string key = "r." + sql::identifier(table.key_column);
+  std::string cases;
+  for (const Ways& ways : salted) {
+    const std::string salt =
+        table.column(ways.column) == nullptr ? "NULL" : "r." + sql::identifier(ways.column);
+    cases +=
+        fmt::format(" WHEN {} THEN {}", slice_sql(function, {.keys = {ways.key}}, key),
+                    ways.chosen.empty() ? "false" : slice_sql(function, {.ways = ways}, key, salt));
+  }
+  return cases.empty() ? "NULL::boolean" : "CASE" + cases + " END";
+}
+
+std::string leaf_sql(const Leaf& leaf, const std::string& groups, const std::string& row_bytes,
                      std::int64_t pages) {
-  const std::string grouped = fmt::format(
-      "SELECT {} AS key, count(*)::float8 AS rows, sum({})::float8 AS bytes FROM ONLY {} r", key,
-      row_bytes, leaf.name);
+  const std::string grouped =
+      fmt::format("SELECT {}, count(*)::float8 AS rows, sum({})::float8 AS bytes FROM ONLY {} r",
+                  groups, row_bytes, leaf.name);
   if (pages == leaf.pages) {
-    return fmt::format("SELECT {} AS leaf, NULL::integer AS stratum, * FROM ({} GROUP BY 1) whole",
-                       leaf.oid, grouped);
+    return fmt::format(
+        "SELECT {} AS leaf, NULL::integer AS stratum, * FROM ({} GROUP BY 1, 2) whole", leaf.oid,
+        grouped);
   }
   // The same pages each time, so that measuring again changes nothing by itself.
   return fmt::format(
-      "SELECT {0} AS leaf, stratum, key, rows * {1} AS rows, bytes * {1} AS bytes"
+      "SELECT {0} AS leaf, stratum, key, way_here, rows * {1} AS rows, bytes * {1} AS bytes"
       " FROM generate_series(0, {2}) stratum,"
       " floor((stratum + (hashint4(stratum) & 65535) / 65536::float8) * {1}) page,"
       " LATERAL ({3} WHERE r.ctid >= format('(%s,0)', page::bigint)::tid"
-      " AND r.ctid < format('(%s,0)', page::bigint + 1)::tid GROUP BY 1) sample",
+      " AND r.ctid < format('(%s,0)', page::bigint + 1)::tid GROUP BY 1, 2) sample",
       leaf.oid, static_cast<double>(leaf.pages) / static_cast<double>(pages), pages - 1, grouped);
 }
 
 // Shares the sample among tables, and then among their leaves, by their size on disk.
-std::vector<std::string> leaves_sql(const std::vector<Table>& tables, KeyType type,
-                                    double sample_bytes, bool& exact) {
+std::vector<std::string> leaves_sql(const std::vector<Table>& tables, const KeyFunction& function,
+                                    const SurveyRequest& request, bool& exact) {
+  const auto sample_bytes = static_cast<double>(request.sample_bytes);
   double all_bytes = 0;
   for (const Table& table : tables) all_bytes += bytes_of(table);
   std::vector<std::string> parts;
   for (const Table& table : tables) {
-    const std::string key =
-        fmt::format("r.{}::{}{}", sql::identifier(table.key_column), sql_type(type),
-                    type == KeyType::text ? " COLLATE \"C\"" : "");
+    const std::string groups = fmt::format(
+        "r.{}::{}{} AS key, {} AS way_here", sql::identifier(table.key_column),
+        sql_type(function.type), function.type == KeyType::text ? R"( COLLATE "C")" : "",
+        way_here_sql(table, function, request.salted));
     const std::string row_bytes = row_bytes_sql(table);
     const double table_bytes = bytes_of(table);
     for (const Leaf& leaf : table.leaves) {
@@ -83,7 +100,7 @@ std::vector<std::string> leaves_sql(const std::vector<Table>& tables, KeyType ty
           std::max(fewest_leaf_pages, table_pages * static_cast<double>(leaf.bytes) / table_bytes));
       const std::int64_t pages = leaf.pages <= 2 * share ? leaf.pages : share;
       exact = exact && pages == leaf.pages;
-      parts.push_back(leaf_sql(leaf, key, row_bytes, pages));
+      parts.push_back(leaf_sql(leaf, groups, row_bytes, pages));
     }
   }
   return parts;
@@ -129,8 +146,7 @@ Vitals read_vitals(pg::Connection& connection, const std::vector<Table>& tables)
 Survey survey(pg::Connection& connection, const std::vector<Table>& tables,
               const KeyFunction& function, const SurveyRequest& request) {
   Survey found;
-  std::vector<std::string> leaves =
-      leaves_sql(tables, function.type, static_cast<double>(request.sample_bytes), found.exact);
+  std::vector<std::string> leaves = leaves_sql(tables, function, request, found.exact);
   if (leaves.empty()) return found;
   std::vector<std::string> cuts;
   cuts.reserve(request.cuts.size());
@@ -146,6 +162,8 @@ Survey survey(pg::Connection& connection, const std::vector<Table>& tables,
     const Load load{row.real(4), row.real(3)};
     if (row.view(0) == "variance") {
       found.error_bytes = 1.96 * std::sqrt(std::max(0.0, load.bytes));
+    } else if (row.view(0) == "away") {
+      found.other_ways += load;
     } else if (row.view(0) != "cell") {
       found.keys.push_back({row.text(1), row.integer(2), "", row.view(0) == "pin", load});
     } else if (row.is_null(2)) {

@@ -29,6 +29,7 @@ struct SurveyRequest {
   KeySet keys;                 // To list, however small.
   std::int64_t cells = 0;      // About how many, apart from those that the cuts make.
   std::int64_t sample_bytes = 0;
+  std::vector<Ways> salted;  // Every salted key, with the ways that this shard owns.
 };
 
 struct Survey {
@@ -40,6 +41,7 @@ struct Survey {
   std::vector<Cell> cells;     // In order, without the keys that the shard knows as pinned.
   std::vector<KeyStats> keys;  // Pinned, large or asked for; they name no shard.
   Load keyless;
+  Load other_ways;  // Of salted keys. Their entries in `keys` leave these out.
   double error_bytes = 0;
   bool exact = true;
 };

@@ -1,9 +1,10 @@
 -- Weighs one shard's rows; see survey.h. $1 is the positions to cut at, $2 the keys to list, and
--- $3 the number of cells. The placeholder gives (leaf, stratum, key, rows, bytes), already scaled
--- up, with no stratum for a leaf that is read whole.
+-- $3 the number of cells. The placeholder gives (leaf, stratum, key, way_here, rows, bytes),
+-- already scaled up. A leaf that is read whole has no stratum, and only a salted key has way_here.
 WITH sampled AS MATERIALIZED (
-  SELECT s.*, ballast.position_of(s.key) AS position, p.key IS NOT NULL AS pinned,
-         p.owner = (SELECT name FROM ballast.shard) AS pinned_here
+  SELECT s.*, ballast.position_of(s.key) AS position,
+         p.key IS NOT NULL OR way_here IS NOT NULL AS pinned,
+         coalesce(way_here, p.owner = (SELECT name FROM ballast.shard)) AS pinned_here
   FROM ({leaves}) s LEFT JOIN ballast.pin p ON p.key = s.key
 ), whole AS MATERIALIZED (
   SELECT sum(bytes) AS bytes FROM sampled
@@ -24,8 +25,9 @@ SELECT 'cell', NULL::text, max(position), sum(rows), sum(bytes) FROM positions
 GROUP BY width_bucket(position, $1::bigint[]), floor(before * $3 / (SELECT bytes FROM whole)),
          bytes * $3 >= (SELECT bytes FROM whole)
 UNION ALL
-SELECT CASE WHEN pinned THEN 'pin' ELSE 'key' END, key::text, position, sum(rows), sum(bytes)
-FROM sampled WHERE position IS NOT NULL GROUP BY key, position, pinned
+SELECT CASE WHEN NOT way_here THEN 'away' WHEN pinned THEN 'pin' ELSE 'key' END,
+       key::text, position, sum(rows), sum(bytes)
+FROM sampled WHERE position IS NOT NULL GROUP BY key, position, pinned, way_here
 HAVING pinned OR sum(bytes) * 200 >= (SELECT bytes FROM whole) OR key = ANY ($2::{key}[])
 UNION ALL
 -- With one page from each stratum, the variance is half the sum of squared differences between

@@ -156,3 +156,15 @@ def test_a_ring_can_be_followed_exactly(lab):
     assert {move["to"] for move in fleet.json("apply", "--placement", "ring")["moves"]} == {"c"}
     assert sum(counts(fleet).values()) == 3000 and 800 < counts(fleet)["c"] < 1200
     assert not fleet.json("plan", "--placement", "ring")["moves"]
+
+
+def test_a_salted_key_counts_where_its_rows_are_and_stays(grown):
+    grown["a"].sql("INSERT INTO t SELECT 7, id, md5('') FROM generate_series(6, 600) id")
+    grown.run("salt", 7, "--by", "id", "--ways", 3)
+    owned = {name: shard.value("SELECT count(*) FROM t WHERE ballast.owns(k, t)")
+             for name, shard in grown.shards.items()}
+    shards = grown.json("stats", "--window", 0)["shards"]
+    assert {shard["name"]: shard["rows"] for shard in shards} == owned and owned["c"] > 0
+    assert shards[0]["foreign_rows"] == 1595 - owned["a"]
+    assert not any(move["keys"] for move in grown.json("plan", "--move-pins")["moves"])
+    assert "ballast unsalt 7" in grown.fails("shard", "drain", "c")

@@ -6,20 +6,23 @@ import subprocess
 import pytest
 
 from harness import BALLAST
-from harness.optimum import lumpy_fleet, optimum
+from harness.optimum import busy_fleet, lumpy_fleet, optimum
 
 
 def ballast(folder, *arguments):
     return subprocess.run([BALLAST, *map(str, arguments)], cwd=folder, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("seed, ranges, shards", [
-    *((seed, 100, 8) for seed in range(6)), *((seed, 40, 5) for seed in (3, 9, 10, 11))])
-def test_plans_are_within_two_percent_of_an_exact_solver(tmp_path, seed, ranges, shards):
-    fleet = lumpy_fleet(seed, ranges, shards)
+@pytest.mark.parametrize("kind, seed, ranges, shards", [
+    *((lumpy_fleet, seed, 100, 8) for seed in range(6)),
+    *((lumpy_fleet, seed, 40, 5) for seed in range(9, 12)),
+    *((lumpy_fleet, seed, 24, 8) for seed in range(3)),
+    *((busy_fleet, seed, 100, 8) for seed in range(2))])
+def test_plans_are_within_two_percent_of_an_exact_solver(tmp_path, kind, seed, ranges, shards):
+    fleet = kind(seed, ranges, shards)
     places = fleet.planned(tmp_path)
     assert fleet.inside(places)
-    assert fleet.moved(places) <= 1.02 * optimum(fleet, tmp_path, gap=0.01, nodes=200).bound
+    assert fleet.moved(places) <= 1.02 * optimum(fleet, tmp_path, gap=0.01, nodes=2000).bound
 
 
 def test_a_hundred_thousand_ranges_on_a_thousand_shards(tmp_path):
