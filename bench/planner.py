@@ -47,8 +47,9 @@ def quality(folder: Path, fleets: int, nodes: int) -> None:
                 over[name].append(fleet.moved(places) / best.bound - 1)
     print(f"{possible} fleets of 100 heavy-tailed ranges on 8 shards; bytes over CBC's lower bound")
     for name, excess in over.items():
-        print(f"  {name:8} inside the band: {len(excess):3}   median {statistics.median(excess):6.2%}"
-              f"   worst {max(excess):7.2%}   within 2%: {sum(x <= 0.02 for x in excess)}")
+        print(f"  {name:8} inside the band: {len(excess):3}   "
+              f"median {statistics.median(excess):6.2%}   worst {max(excess):7.2%}   "
+              f"within 2%: {sum(x <= 0.02 for x in excess)}")
 
 
 def cpu_seconds() -> float:
@@ -76,7 +77,7 @@ def scale(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fleets", type=int, default=60, help="0 skips the solver")
-    parser.add_argument("--nodes", type=int, default=2000, help="of the solver's search")
+    parser.add_argument("--nodes", type=int, default=300, help="of the solver's search")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.fleets:

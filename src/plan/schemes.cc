@@ -57,7 +57,8 @@ std::vector<Span> ring(const std::vector<Shard>& shards, Range all) {
   std::vector<std::pair<std::uint64_t, const Shard*>> tokens;
   for (const Shard& shard : shards) {
     const double share = weights > 0 ? shard.weight / weights : 1;
-    const std::int64_t nodes = std::llround(virtual_nodes * share * shards.size());
+    const std::int64_t nodes =
+        std::llround(virtual_nodes * share * static_cast<double>(shards.size()));
     for (std::int64_t node = 0; node < std::max<std::int64_t>(nodes, 1); ++node) {
       tokens.emplace_back(hashes::postgres(shard.name, node + 1), &shard);
     }
@@ -120,6 +121,7 @@ std::size_t jump_hash(std::uint64_t key, std::size_t shards) {
 std::vector<Range> divide(Range range, std::size_t parts) {
   const Wide count = std::min<Wide>(length(range), parts);
   std::vector<Range> runs;
+  runs.reserve(static_cast<std::size_t>(count));
   for (Wide part = 0; part < count; ++part) {
     runs.push_back({static_cast<Position>(range.first + (length(range) * part / count)),
                     static_cast<Position>(range.first + (length(range) * (part + 1) / count) - 1)});

@@ -87,6 +87,7 @@ class Simulator {
 
   [[nodiscard]] Outcome fixed() const {
     std::vector<Span> spans;
+    spans.reserve(run_.partitions);
     for (Position bucket = 0; bucket < run_.partitions; ++bucket) {
       spans.push_back({{bucket, bucket}, std::to_string(bucket % run_.from)});
     }

@@ -13,21 +13,22 @@ using Cuts = std::vector<bool>;  // By item: whether it may part from the one be
 class Coarse {
  public:
   Coarse(const Layout& fine, const Cuts& cuts)
-      : fine_(fine), problem_(merged(fine.problem(), cuts, groups_)), layout(problem_) {
+      : fine_(fine), problem_(merged(fine.problem(), cuts, groups_)), layout_(problem_) {
     for (int item = 0; item < std::ssize(groups_); ++item) {
-      if (layout.place(groups_[item]) != fine.place(item))
-        layout.put(groups_[item], fine.place(item));
+      if (layout_.place(groups_[item]) != fine.place(item))
+        layout_.put(groups_[item], fine.place(item));
     }
   }
   Coarse(const Coarse&) = delete;
   Coarse& operator=(const Coarse&) = delete;
   ~Coarse() = default;
 
+  Layout& layout() { return layout_; }
   [[nodiscard]] Layout refined() const {
     Layout fine = fine_;
     for (int item = 0; item < std::ssize(groups_); ++item) {
-      if (fine.place(item) != layout.place(groups_[item]))
-        fine.put(item, layout.place(groups_[item]));
+      if (fine.place(item) != layout_.place(groups_[item]))
+        fine.put(item, layout_.place(groups_[item]));
     }
     return fine;
   }
@@ -53,9 +54,7 @@ class Coarse {
   const Layout& fine_;
   std::vector<int> groups_;
   Problem problem_;
-
- public:
-  Layout layout;
+  Layout layout_;
 };
 
 Cuts needed_cuts(const Layout& layout) {
@@ -95,9 +94,9 @@ Cuts finer_cuts(const Layout& layout) {
 
 Layout improved(const Layout& layout, const Cuts& cuts, double least_bytes) {
   Coarse coarse(layout, cuts);
-  empty_draining(coarse.layout);
-  search(coarse.layout, least_bytes);
-  fold_slivers(coarse.layout);
+  empty_draining(coarse.layout());
+  search(coarse.layout(), least_bytes);
+  fold_slivers(coarse.layout());
   return coarse.refined();
 }
 
@@ -130,7 +129,7 @@ Solution solve(const Layout& start) {
 
   const Cuts spans = needed_cuts(start);
   Coarse whole(start, spans);
-  move_whole(whole.layout, quotas);
+  move_whole(whole.layout(), quotas);
   Layout draft = whole.refined();
   if (offer(improved(draft, spans, least)) || std::ranges::count(spans, false) == 0) return best;
 

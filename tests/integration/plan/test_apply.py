@@ -48,8 +48,8 @@ def test_a_saved_plan_is_applied_once_and_b38_the_next_is_empty(grown):
 def test_stale_foreign_and_broken_plans_change_nothing(lab, grown):
     grown.run("plan", "--out", "p")
     plan = json.loads((grown.folder / "p").read_text())
-    for change, message in [({"fleet": "other"}, "not for this fleet"), ({"moves": 3}, "not a plan"),
-                            ({"format": 99}, "newer ballast")]:
+    for change, message in [({"fleet": "other"}, "not for this fleet"),
+                            ({"moves": 3}, "not a plan"), ({"format": 99}, "newer ballast")]:
         (grown.folder / "q").write_text(json.dumps({**plan, **change}))
         assert message in grown.fails("apply", "q")
     grown.run("split", 250)

@@ -89,7 +89,8 @@ def test_the_founding_case(lab):
     fleet.init({"t": "k"}, {names[at]: [f"{edges[at]}..{edges[at + 1]}"] for at in range(8)})
 
     def rows(shards):
-        return [fleet[name].value("SELECT count(*) FROM t WHERE ballast.owns(k)") for name in shards]
+        return [fleet[name].value("SELECT count(*) FROM t WHERE ballast.owns(k)")
+                for name in shards]
 
     def assert_inside_the_band(shards):
         held = rows(shards)

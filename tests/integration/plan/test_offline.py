@@ -10,7 +10,8 @@ from harness.optimum import busy_fleet, lumpy_fleet, optimum
 
 
 def ballast(folder, *arguments):
-    return subprocess.run([BALLAST, *map(str, arguments)], cwd=folder, capture_output=True, text=True)
+    return subprocess.run([BALLAST, *map(str, arguments)], cwd=folder, capture_output=True,
+                          text=True)
 
 
 @pytest.mark.parametrize("kind, seed, ranges, shards", [
