@@ -9,6 +9,8 @@
 #include "catalog/maps.h"
 #include "core/error.h"
 #include "core/schema_text.h"
+#include "core/sql_text.h"
+#include "core/text.h"
 
 namespace ballast::catalog {
 namespace {
@@ -17,10 +19,30 @@ const char* const schema_sql =
 #include "embedded/catalog.sql.inc"
     ;
 
-void save_table(pg::Connection& catalog, const TableName& table, const char* role,
-                const std::optional<std::string>& key_column) {
-  catalog.query("INSERT INTO ballast.listed_table VALUES ($1, $2, $3, $4)",
-                {table.schema, table.name, role, key_column});
+void save_role(pg::Connection& catalog, const std::vector<ShardedTable>& tables, const char* role) {
+  std::vector<std::string> rows;
+  rows.reserve(tables.size());
+  for (const ShardedTable& table : tables) {
+    rows.push_back(fmt::format("({}, {}, '{}', {}, {}, {}, {})", sql::literal(table.name.schema),
+                               sql::literal(table.name.name), role,
+                               sql::literal(sql::array(table.key_columns)),
+                               table.position ? std::to_string(*table.position) : "NULL",
+                               sql::literal(table.stand_in), sql::literal(table.pattern)));
+  }
+  if (!rows.empty()) catalog.execute("INSERT INTO ballast.listed_table VALUES " + join(rows, ","));
+}
+
+std::vector<ShardedTable> without_keys(const std::vector<TableName>& names) {
+  std::vector<ShardedTable> tables;
+  tables.reserve(names.size());
+  for (const TableName& name : names) tables.push_back({name});
+  return tables;
+}
+
+std::string parts_array(const KeyFunction& function) {
+  std::string array = "{";
+  for (const KeyType part : function.parts) sql::append_array_element(array, sql_type(part));
+  return array + "}";
 }
 
 }  // namespace
@@ -45,9 +67,9 @@ pg::Connection open(const std::string& url) {
 
 void create(pg::Connection& catalog, const Fleet& fleet, const Map& first) {
   catalog.execute(schema_for(fleet.key, schema_sql));
-  catalog.query("INSERT INTO ballast.fleet VALUES (true, $1, $2, $3, $4, $5, $6, $7)",
+  catalog.query("INSERT INTO ballast.fleet VALUES (true, $1, $2, $3, $4, $5, $6, $7, $8)",
                 {format_version, fleet.id, sql_type(fleet.key.type), to_string(fleet.key.hash),
-                 fleet.key.buckets, fleet.key.shift, fleet.key.sql});
+                 fleet.key.buckets, fleet.key.shift, fleet.key.sql, parts_array(fleet.key)});
   for (const Shard& shard : fleet.shards) save_shard(catalog, shard);
   save_tables(catalog, fleet);
   for (const auto& [name, value] : fleet.settings.values) save_setting(catalog, name, value);
@@ -56,16 +78,19 @@ void create(pg::Connection& catalog, const Fleet& fleet, const Map& first) {
 
 Fleet load_fleet(pg::Connection& catalog) {
   const std::vector<pg::Result> results = catalog.execute_all(R"(
-    SELECT id, key_type, key_hash, buckets, shift, key_sql FROM ballast.fleet;
+    SELECT id, key_type, key_hash, buckets, shift, key_sql, key_parts FROM ballast.fleet;
     SELECT name, url, weight, capacity, standbys, cordoned, draining
       FROM ballast.member ORDER BY joined;
-    SELECT schema_name, table_name, role, key_column FROM ballast.listed_table
-      ORDER BY schema_name COLLATE "C", table_name COLLATE "C";
+    SELECT schema_name, table_name, role, key_columns, bucket, stand_in, pattern
+      FROM ballast.listed_table ORDER BY schema_name COLLATE "C", table_name COLLATE "C";
     SELECT name, value FROM ballast.setting)");
   const pg::Row head = results[0][0];
   Fleet fleet{head.text(0),
               {key_type_of(head.view(1)).value_or(KeyType::integer), parse_key_hash(head.view(2)),
                head.integer(3), static_cast<int>(head.integer(4)), head.text(5)}};
+  for (const std::string& part : head.array(6)) {
+    fleet.key.parts.push_back(key_type_of(part).value_or(KeyType::text));
+  }
   for (const pg::Row row : results[1]) {
     fleet.shards.push_back({row.text(0), row.text(1), row.real(2), row.integer(3),
                             static_cast<int>(row.integer(4)), row.boolean(5), row.boolean(6)});
@@ -73,7 +98,9 @@ Fleet load_fleet(pg::Connection& catalog) {
   for (const pg::Row row : results[2]) {
     const TableName name{row.text(0), row.text(1)};
     if (row.view(2) == "sharded") {
-      fleet.tables.push_back({name, row.text(3)});
+      fleet.tables.push_back({name, row.array(3),
+                              row.is_null(4) ? std::nullopt : std::optional(row.integer(4)),
+                              row.text(5), row.text(6)});
     } else {
       (row.view(2) == "reference" ? fleet.reference : fleet.ignored).push_back(name);
     }
@@ -104,12 +131,19 @@ void remove_shard(pg::Connection& catalog, const std::string& name) {
   catalog.query("DELETE FROM ballast.member WHERE name = $1", {name});
 }
 
+void save_key(pg::Connection& catalog, const KeyFunction& function) {
+  catalog.query(
+      "UPDATE ballast.fleet SET (key_type, key_hash, buckets, shift, key_sql, key_parts)"
+      " = ($1, $2, $3, $4, $5, $6)",
+      {sql_type(function.type), to_string(function.hash), function.buckets, function.shift,
+       function.sql, parts_array(function)});
+}
+
 void save_tables(pg::Connection& catalog, const Fleet& fleet) {
   catalog.execute("DELETE FROM ballast.listed_table");
-  for (const auto& table : fleet.tables)
-    save_table(catalog, table.name, "sharded", table.key_column);
-  for (const auto& table : fleet.reference) save_table(catalog, table, "reference", std::nullopt);
-  for (const auto& table : fleet.ignored) save_table(catalog, table, "ignored", std::nullopt);
+  save_role(catalog, fleet.tables, "sharded");
+  save_role(catalog, without_keys(fleet.reference), "reference");
+  save_role(catalog, without_keys(fleet.ignored), "ignored");
 }
 
 void save_setting(pg::Connection& catalog, const std::string& name,

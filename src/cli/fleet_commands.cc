@@ -148,7 +148,7 @@ int list_tables(const Arguments& arguments) {
     rows.push_back({name.display(), role, column});
     tables.push_back({{"name", name.display()}, {"role", role}, {"column", column}});
   };
-  for (const ShardedTable& table : fleet.tables) list(table.name, "sharded", table.key_column);
+  for (const ShardedTable& table : fleet.tables) list(table.name, "sharded", table.sole_column());
   for (const TableName& table : fleet.reference) list(table, "reference", "");
   for (const TableName& table : fleet.ignored) list(table, "ignored", "");
   print_result(arguments, {{"tables", tables}}, format_table(rows));

@@ -28,7 +28,7 @@ namespace {
 
 KeyType key_type_in(pg::Connection& connection, const ShardedTable& listed) {
   const shard::Table table = shard::describe_tables(connection, {listed}).front();
-  const shard::Column& column = *table.column(listed.key_column);
+  const shard::Column& column = *table.column(listed.sole_column());
   if (const auto type = key_type_of(column.base_type)) return *type;
   throw Error(ErrorKind::refused,
               fmt::format(R"(cannot place shard column "{}" of table "{}", of type {})",
@@ -54,7 +54,7 @@ Fleet fleet_of(const Config& config, pg::Connection& first) {
   };
   for (const auto& [text, column] : config.tables) {
     const TableName table = find_once(text);
-    fleet.tables.push_back({table, find_column(first, table, column)});
+    fleet.tables.push_back({table, {find_column(first, table, column)}});
   }
   for (const std::string& text : config.reference) fleet.reference.push_back(find_once(text));
   for (const std::string& text : config.ignored) {

@@ -160,7 +160,7 @@ std::vector<shard::Finding> check_fleet(pg::Connection& catalog) {
                       fmt::format("A statement that names no key, sent straight to the shards, "
                                   "sees them twice unless it adds "
                                   "WHERE ballast.owns({}). The proxy adds that itself.",
-                                  fleet.tables.front().key_column)});
+                                  fleet.tables.front().sole_column())});
   return findings;
 }
 

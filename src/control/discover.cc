@@ -120,7 +120,7 @@ class Discovery {
     std::vector<ShardedTable> common;
     for (const auto& [table, count] : copies) {
       if (count == shards_.size()) {
-        common.push_back({table, ""});
+        common.push_back({table});
       } else {
         evidence_.push_back(fmt::format("Table {} is on only {} of the shards, and is left out.",
                                         table.display(), count));
@@ -159,7 +159,7 @@ class Discovery {
     std::vector<plan::KeySample> samples(shards_.size());
     os::in_parallel(shards_.size(), [&](std::size_t index) {
       const double pages =
-          pages_of(shard::describe_tables(shards_[index], {{table, column}}).front());
+          pages_of(shard::describe_tables(shards_[index], {{table, {column}}}).front());
       samples[index] = {config_.shards[index].name,
                         shards_[index]
                             .execute(fmt::format(

@@ -130,7 +130,7 @@ std::vector<shard::Finding> broken_salts(const Fleet& fleet, const Map& map,
   if (map.salts.empty()) return findings;
   std::vector<ShardedTable> present;
   for (const shard::Table& table : shard::describe_tables(connection, fleet.tables)) {
-    if (table.oid != 0) present.push_back({table.name, table.key_column});
+    if (table.oid != 0) present.push_back(table);
   }
   for (const auto& [key, salt] : map.salts) {
     if (std::ranges::count(salt.owners, name) == 0) continue;

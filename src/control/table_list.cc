@@ -37,15 +37,15 @@ bool unlist(Fleet& fleet, const TableName& name) {
 [[noreturn]] void refuse_listed(const ShardedTable& table) {
   throw Error(
       ErrorKind::refused,
-      fmt::format(R"(table "{}" is sharded by "{}")", table.name.display(), table.key_column), "",
-      fmt::format("Run \"ballast table remove {}\" first.", shell_word(table.name.display())));
+      fmt::format(R"(table "{}" is sharded by "{}")", table.name.display(), table.sole_column()),
+      "", fmt::format("Run \"ballast table remove {}\" first.", shell_word(table.name.display())));
 }
 
 std::string usual_column(const Fleet& fleet, pg::Connection& connection, const TableName& name) {
-  const shard::Table table = shard::describe_tables(connection, {{name, ""}}).front();
+  const shard::Table table = shard::describe_tables(connection, {{name}}).front();
   std::set<std::string> candidates;
   for (const ShardedTable& other : fleet.tables) {
-    if (table.column(other.key_column) != nullptr) candidates.insert(other.key_column);
+    if (table.column(other.sole_column()) != nullptr) candidates.insert(other.sole_column());
   }
   if (candidates.size() == 1) return *candidates.begin();
   throw Error(ErrorKind::invalid,
@@ -78,7 +78,7 @@ FleetChange add_sharded_table(pg::Connection& catalog, const std::string& table,
   const ShardedTable* const listed = sharded(fleet, name);
   if (listed != nullptr && column.empty()) return {false, map.version};
   const ShardedTable added{
-      name, column.empty() ? usual_column(fleet, first, name) : find_column(first, name, column)};
+      name, {column.empty() ? usual_column(fleet, first, name) : find_column(first, name, column)}};
   if (listed != nullptr && *listed == added) return {false, map.version};
   if (listed != nullptr) refuse_listed(*listed);
   require_no_unfinished_move(catalog, "change the sharded tables");

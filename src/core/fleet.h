@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,8 +22,19 @@ struct TableName {
 
 struct ShardedTable {
   TableName name;
-  std::string key_column;
+  // One, or those of a composite key in its order. A whole table may have none.
+  std::vector<std::string> key_columns;
 
+  // Set for a whole table: all its rows belong to this bucket, whatever their columns hold. It
+  // exists on the bucket's owner, and need not exist elsewhere.
+  std::optional<Position> position;
+  std::string stand_in;  // A key of that bucket, by which all the table's rows are fenced.
+  std::string pattern;   // What the config called it, such as "users_{bucket}".
+
+  // The key that decides who owns a row, as SQL, with `prefix` (such as "t.") before each column.
+  [[nodiscard]] std::string key_sql(std::string_view prefix = "") const;
+  // The column that alone decides it. Empty for a composite key and for a whole table.
+  [[nodiscard]] std::string sole_column() const;
   bool operator==(const ShardedTable&) const = default;
 };
 

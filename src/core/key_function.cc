@@ -6,6 +6,7 @@
 #include <charconv>
 #include <span>
 
+#include "core/composite_key.h"
 #include "core/error.h"
 #include "core/hashes.h"
 #include "core/key_value.h"
@@ -206,6 +207,11 @@ std::string canonical_key(KeyType type, std::string_view key) {
   throw Error(ErrorKind::invalid, fmt::format("invalid key \"{}\"", key),
               fmt::format("The fleet's key has type {}.", sql_type(type)),
               fmt::format("Write {}.", example));
+}
+
+std::string canonical_key(const KeyFunction& function, std::string_view key) {
+  if (function.parts.empty()) return canonical_key(function.type, key);
+  return composite_key(function.parts, composite_values(key));
 }
 
 std::optional<Position> position_of(const KeyFunction& function, std::string_view key) {

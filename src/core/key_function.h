@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/range.h"
 
@@ -20,6 +21,8 @@ struct KeyFunction {
   std::int64_t buckets = 0;  // 0: the position is the hash.
   int shift = 0;
   std::string sql;  // An immutable expression of `key`, in place of the hash.
+  // The types of a composite key's columns, else empty. Its `type` is text: see composite_key.h.
+  std::vector<KeyType> parts;
 
   bool operator==(const KeyFunction&) const = default;
 };
@@ -41,9 +44,11 @@ void validate(const KeyFunction& function);
 // The key as `key::text` prints it in UTC with ISO dates ("007" becomes "7"). Pins and slices hold
 // keys in this form. Fails with `invalid` if the text is no value of the type.
 [[nodiscard]] std::string canonical_key(KeyType type, std::string_view key);
+// The same for a fleet's key, which may be composite.
+[[nodiscard]] std::string canonical_key(const KeyFunction& function, std::string_view key);
 
 // Nothing if only a server can tell (`sql` is set) or the text is no value of the key's type.
-// Takes no lock and allocates nothing.
+// A composite key must be canonical. Takes no lock and allocates nothing.
 [[nodiscard]] std::optional<Position> position_of(const KeyFunction& function,
                                                   std::string_view key);
 

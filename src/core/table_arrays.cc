@@ -12,7 +12,7 @@ std::string names_array(const std::vector<ShardedTable>& tables) {
 
 std::string key_columns_array(const std::vector<ShardedTable>& tables) {
   std::string array = "{";
-  for (const ShardedTable& table : tables) sql::append_array_element(array, table.key_column);
+  for (const ShardedTable& table : tables) sql::append_array_element(array, table.sole_column());
   return array + "}";
 }
 

@@ -9,6 +9,7 @@
 namespace ballast {
 
 [[nodiscard]] std::string names_array(const std::vector<ShardedTable>& tables);
+// Each table's sole_column().
 [[nodiscard]] std::string key_columns_array(const std::vector<ShardedTable>& tables);
 
 }  // namespace ballast

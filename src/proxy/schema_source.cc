@@ -69,9 +69,9 @@ Schema read_schema(pg::Connection& connection, const Fleet& fleet) {
     if (listed != fleet.tables.end()) {
       relation.kind = Relation::Kind::sharded;
       relation.salt_types = salt_types(relation.columns, row.array(9));
-      relation.key_column = listed->key_column;
-      relation.key_not_null = std::ranges::count(row.array(7), listed->key_column) > 0;
-      schema.padded_keys |= std::ranges::count(row.array(8), listed->key_column) > 0;
+      relation.key_column = listed->sole_column();
+      relation.key_not_null = std::ranges::count(row.array(7), listed->sole_column()) > 0;
+      schema.padded_keys |= std::ranges::count(row.array(8), listed->sole_column()) > 0;
     }
     if (relation.schema == "ballast" && relation.kind == Relation::Kind::local) continue;
     schema.relations.emplace(row.text(1), std::move(relation));

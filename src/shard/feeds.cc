@@ -54,7 +54,7 @@ std::vector<Feed> describe_feeds(pg::Connection& connection, const Fleet& fleet)
   std::vector<std::string> keys;
   for (const ShardedTable& table : fleet.tables) {
     names.push_back(table.name.sql());
-    keys.push_back(table.key_column);
+    keys.push_back(table.sole_column());
   }
   std::vector<Feed> feeds;
   for (const pg::Row row : connection.query(feeds_sql, {sql::array(names), sql::array(keys)})) {

@@ -45,8 +45,8 @@ std::string always(const std::string& table, const std::string& name, const std:
 }
 
 std::string fence_statements(pg::Connection& connection, const ShardedTable& table) {
-  const std::string function = trigger_function(connection, table.key_column);
-  const std::string key = sql::identifier(table.key_column);
+  const std::string function = trigger_function(connection, table.sole_column());
+  const std::string key = sql::identifier(table.sole_column());
   const auto row_trigger = [&](const char* name, const char* event, const std::string& when) {
     return always(table.name.sql(), name, event,
                   fmt::format("FOR EACH ROW WHEN (current_setting('ballast.mover', true)"

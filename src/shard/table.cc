@@ -52,7 +52,7 @@ std::vector<Table> describe_tables(pg::Connection& connection,
                                    const std::vector<ShardedTable>& tables) {
   std::vector<Table> described;
   described.reserve(tables.size());
-  for (const ShardedTable& table : tables) described.push_back({table.name, table.key_column});
+  for (const ShardedTable& table : tables) described.push_back({table, table.sole_column()});
   const std::vector<pg::Result> results = connection.execute_all(fmt::format(
       fmt::runtime(describe_sql),
       fmt::arg("listed", fmt::format("(SELECT n - 1 AS n, to_regclass(name)::oid AS oid FROM"
@@ -82,8 +82,9 @@ std::vector<Table> describe_tables(pg::Connection& connection,
 
 std::string rows_sql(const KeyFunction& function, const Slice& slice, const Table& table,
                      const std::string& prefix) {
+  if (table.position) return slice.ranges.contains(*table.position) ? "true" : "false";
   const bool salted = slice.ways && table.column(slice.ways->column) != nullptr;
-  return slice_sql(function, slice, prefix + sql::identifier(table.key_column),
+  return slice_sql(function, slice, table.key_sql(prefix),
                    salted ? prefix + sql::identifier(slice.ways->column) : "NULL");
 }
 
@@ -96,7 +97,7 @@ std::vector<std::string> row_identity(const Table& table) {
       return leaf.replica_identity;
     }
   }
-  if (streamed(table, {table.key_column})) return {table.key_column};
+  if (streamed(table, table.key_columns)) return table.key_columns;
   return {};
 }
 

@@ -49,10 +49,9 @@ struct Index {
   bool unique = false;               // Over exactly `columns`.
 };
 
-struct Table {
-  TableName name;
-  std::string key_column;
-  std::int64_t oid = 0;  // 0 if the server has no such table.
+struct Table : ShardedTable {
+  std::string key_column;  // sole_column().
+  std::int64_t oid = 0;    // 0 if the server has no such table.
   bool partitioned = false;
   std::vector<Column> columns;  // By name.
   std::vector<Leaf> leaves;     // By OID.
@@ -67,11 +66,12 @@ struct Table {
                                                  const std::vector<ShardedTable>& tables);
 
 // ballast::slice_sql() for the table's rows, with `prefix` (such as "t.") before each column.
+// For a whole table it is "true" or "false".
 [[nodiscard]] std::string rows_sql(const KeyFunction& function, const Slice& slice,
                                    const Table& table, const std::string& prefix);
 
 // The columns by which a move names changed rows: some that every leaf's replica identity holds.
-// They need not be unique; a table with full identity and no key uses its shard column. Empty if
+// They need not be unique; a table with full identity and no key uses its shard columns. Empty if
 // the table has no usable identity.
 [[nodiscard]] std::vector<std::string> row_identity(const Table& table);
 

@@ -10,6 +10,8 @@ CREATE TABLE ballast.fleet (
   buckets  bigint  NOT NULL,
   shift    integer NOT NULL,
   key_sql  text    NOT NULL,
+  -- The types of a composite key's columns.
+  key_parts text[] NOT NULL,
   -- The one pointer: the map in force.
   version  bigint  NOT NULL DEFAULT 0,
   -- Raised whenever a slice starts to move, so that routers learn to guard it.
@@ -31,7 +33,11 @@ CREATE TABLE ballast.listed_table (
   schema_name text,
   table_name  text,
   role        text NOT NULL CHECK (role IN ('sharded', 'reference', 'ignored')),
-  key_column  text CHECK ((key_column IS NOT NULL) = (role = 'sharded')),
+  key_columns text[] NOT NULL,
+  -- For a whole table: its bucket, a key of that bucket, and its name in the config.
+  bucket      bigint,
+  stand_in    text   NOT NULL,
+  pattern     text   NOT NULL,
   PRIMARY KEY (schema_name, table_name)
 );
 

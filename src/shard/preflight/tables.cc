@@ -148,7 +148,7 @@ void unlisted_tables(Site& site, Findings& findings) {
   std::set<std::string> keys;
   for (const ShardedTable& table : fleet.tables) {
     listed.insert(table.name);
-    keys.insert(table.key_column);
+    keys.insert(table.sole_column());
   }
   for (const pg::Row row : site.connection.query(
            fmt::format("SELECT nspname, relname, attname FROM {} JOIN pg_attribute ON attrelid = "
