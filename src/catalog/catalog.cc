@@ -8,6 +8,7 @@
 
 #include "catalog/maps.h"
 #include "core/error.h"
+#include "core/formats.h"
 #include "core/schema_text.h"
 #include "core/sql_text.h"
 #include "core/text.h"
@@ -53,23 +54,26 @@ bool installed(pg::Connection& catalog) {
   return !catalog.execute("SELECT to_regclass('ballast.fleet')")[0].is_null(0);
 }
 
+void require_installed(pg::Connection& catalog) {
+  if (installed(catalog)) return;
+  throw Error(ErrorKind::refused, "the catalog's database holds no fleet", "",
+              R"(Run "ballast init", or check the catalog's address.)");
+}
+
 pg::Connection open(const std::string& url) {
   pg::Connection catalog(address(url));
-  if (!installed(catalog)) {
-    throw Error(ErrorKind::refused, "the catalog's database holds no fleet", "",
-                R"(Run "ballast init", or check the catalog's address.)");
-  }
-  require_known_format("the catalog",
-                       catalog.execute("SELECT format FROM ballast.fleet")[0].integer(0),
-                       format_version);
+  require_installed(catalog);
+  require_current_format(Schema::catalog, "the catalog",
+                         catalog.execute("SELECT format FROM ballast.fleet")[0].integer(0));
   return catalog;
 }
 
 void create(pg::Connection& catalog, const Fleet& fleet, const Map& first) {
   catalog.execute(schema_for(fleet.key, schema_sql));
   catalog.query("INSERT INTO ballast.fleet VALUES (true, $1, $2, $3, $4, $5, $6, $7, $8)",
-                {format_version, fleet.id, sql_type(fleet.key.type), to_string(fleet.key.hash),
-                 fleet.key.buckets, fleet.key.shift, fleet.key.sql, parts_array(fleet.key)});
+                {current_format(Schema::catalog), fleet.id, sql_type(fleet.key.type),
+                 to_string(fleet.key.hash), fleet.key.buckets, fleet.key.shift, fleet.key.sql,
+                 parts_array(fleet.key)});
   for (const Shard& shard : fleet.shards) save_shard(catalog, shard);
   save_tables(catalog, fleet);
   for (const auto& [name, value] : fleet.settings.values) save_setting(catalog, name, value);

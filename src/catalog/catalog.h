@@ -10,11 +10,11 @@
 // The fleet as the catalog stores it. Functions here join the caller's transaction, if any.
 namespace ballast::catalog {
 
-inline constexpr int format_version = 1;
-
 [[nodiscard]] pg::Address address(const std::string& url);
 [[nodiscard]] bool installed(pg::Connection& catalog);
-// Connects. Fails with `refused` if there is no catalog there, or one of a newer format.
+// Fails with `refused`.
+void require_installed(pg::Connection& catalog);
+// Connects. Fails with `refused` if there is no catalog there, or one of another format.
 [[nodiscard]] pg::Connection open(const std::string& url);
 
 // Creates the schema and stores the fleet, with `first` as map version 1. Call in a transaction.

@@ -7,6 +7,7 @@
 #include "cli/output.h"
 #include "control/uninstall.h"
 #include "core/text.h"
+#include "router/export/export.h"
 
 namespace ballast::cli {
 namespace {
@@ -29,18 +30,26 @@ int uninstall(const Arguments& arguments) {
   pg::Connection catalog = catalog::open(url);
   confirm(arguments,
           "Remove the fence and the catalog, with every map version? The rows stay where they are, "
-          "and only the application will know which shard has which.");
+          "and the last map is saved to a file.");
+  // Nothing else may know where the moves have put the rows.
+  const std::string saved =
+      arguments.value("--save-map")
+          .value_or(fmt::format("ballast-map-{}.json", catalog::load_fleet(catalog).id));
+  router::export_map(url, {router::file_store(saved)}, false, [](auto&&...) {});
   const std::vector<std::string> shards = control::uninstall_fleet(catalog);
-  print_result(arguments, {{"changed", true}, {"shards", shards}},
-               fmt::format("Removed ballast from the catalog and from {}.", join_some(shards, 12)));
+  print_result(arguments, {{"changed", true}, {"shards", shards}, {"map", saved}},
+               fmt::format("Removed ballast from the catalog and from {}. The last map is in {}.",
+                           join_some(shards, 12), saved));
   return 0;
 }
 
 const Registration uninstall_command(
     {"uninstall",
      "Remove all that ballast installed, and leave the rows where they are",
-     "ballast map export > map.json && ballast uninstall",
-     {{"--former-shard", Option::Kind::optional,
+     "ballast uninstall --save-map map.json",
+     {{"--save-map", Option::Kind::optional,
+       "The file for the last map (default: ballast-map-FLEET.json)"},
+      {"--former-shard", Option::Kind::optional,
        R"(Only from this database, which "shard remove" left fenced)"}},
      uninstall});
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/error.h"
+#include "core/formats.h"
 #include "core/schema_text.h"
 #include "core/sql_text.h"
 #include "shard/fence_state.h"
@@ -22,9 +23,8 @@ pg::Address address(const Shard& shard) {
 
 std::optional<Identity> identity(pg::Connection& connection) {
   if (connection.execute("SELECT to_regclass('ballast.shard')")[0].is_null(0)) return std::nullopt;
-  require_known_format("the schema on " + connection.label(),
-                       connection.execute("SELECT format FROM ballast.shard")[0].integer(0),
-                       format_version);
+  require_current_format(Schema::shard, "the schema on " + connection.label(),
+                         connection.execute("SELECT format FROM ballast.shard")[0].integer(0));
   const pg::Result result =
       connection.execute("SELECT fleet, name, owned, stamp, version FROM ballast.shard");
   const pg::Row row = result[0];
@@ -62,7 +62,7 @@ void install(pg::Connection& connection, const Fleet& fleet, const Map& map,
   const auto stamp = map.stamps.find(name);
   connection.execute(schema_for(fleet.key, schema_sql));
   connection.query("INSERT INTO ballast.shard VALUES (true, $1, $2, $3, $4, $5, 0)",
-                   {format_version, fleet.id, name, to_multirange(owned),
+                   {current_format(Schema::shard), fleet.id, name, to_multirange(owned),
                     stamp == map.stamps.end() ? 0 : stamp->second});
   std::vector<std::string_view> keys;
   std::vector<std::string_view> owners;

@@ -10,8 +10,6 @@
 // A shard's own record of which fleet it is in and what it owns.
 namespace ballast::shard {
 
-inline constexpr int format_version = 1;
-
 struct Identity {
   std::string fleet;
   std::string name;
@@ -22,7 +20,7 @@ struct Identity {
 
 [[nodiscard]] pg::Address address(const Shard& shard);
 
-// Nothing if ballast is not installed there. Fails with `refused` for a newer format.
+// Nothing if ballast is not installed there. Fails with `refused` for another format.
 [[nodiscard]] std::optional<Identity> identity(pg::Connection& connection);
 
 // Fails with `refused` unless the database is that shard of that fleet, and is not a standby.

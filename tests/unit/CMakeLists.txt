@@ -18,3 +18,6 @@ endforeach()
 add_executable(key_positions key_positions.cc)
 target_link_libraries(key_positions PRIVATE ballast_core)
 target_compile_options(key_positions PRIVATE -O0)
+
+add_executable(next_release next_release.cc)
+target_link_libraries(next_release PRIVATE ballast_cli)
