@@ -15,6 +15,12 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-restrict
                     -fno-semantic-interposition)
 
+set(BALLAST_SANITIZE "" CACHE STRING "The value of -fsanitize, if any")
+if(BALLAST_SANITIZE)
+  add_compile_options(-fsanitize=${BALLAST_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_link_options(-fsanitize=${BALLAST_SANITIZE})
+endif()
+
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
@@ -30,6 +36,8 @@ foreach(layer IN LISTS layers)
   get_filename_component(folder ${layer} DIRECTORY)
   add_subdirectory(${folder})
 endforeach()
+
+include(cmake/package.cmake)
 
 include(CTest)
 if(BUILD_TESTING)

@@ -3,28 +3,19 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
-#include <algorithm>
-#include <csignal>
-#include <tuple>
 
 #include "cli/command.h"
+#include "cli/help.h"
 #include "cli/output.h"
 #include "core/text.h"
 #include "os/interrupt.h"
 #include "os/log.h"
+#include "os/terminal.h"
 
 namespace ballast::cli {
 namespace {
 
-std::vector<Option> common_options() {
-  return {
-      {"--config", Option::Kind::optional, "The config file (default: ./ballast.toml)"},
-      {"--catalog", Option::Kind::optional, "The catalog's connection string, in place of a file"},
-      {"--json", Option::Kind::flag, "Print the result as JSON"},
-      {"--yes", Option::Kind::flag, "Do not ask before changing anything"},
-      {"--verbose", Option::Kind::flag, "Log each step"},
-  };
-}
+constexpr std::size_t piped_help_width = 100;
 
 void declare(CLI::App& app, const Option& option, Arguments& arguments) {
   const auto store = [&arguments, name = option.name](const CLI::results_t& values) {
@@ -40,7 +31,7 @@ void declare(CLI::App& app, const Option& option, Arguments& arguments) {
   declared->required(option.kind == Option::Kind::required);
   if (option.kind == Option::Kind::repeated) {
     declared->take_all();
-    if (!option.name.starts_with('-')) declared->expected(0, -1)->allow_extra_args();
+    if (!is_named(option)) declared->expected(0, -1)->allow_extra_args();
   }
 }
 
@@ -48,10 +39,7 @@ CLI::App& parent_of(CLI::App& app, const std::vector<std::string>& words) {
   if (words.size() == 1) return app;
   const auto named =
       app.get_subcommands([&words](CLI::App* group) { return group->get_name() == words[0]; });
-  CLI::App& group = named.empty() ? *app.add_subcommand(words[0]) : *named.front();
-  const std::string listed = group.get_description();
-  group.description(listed.empty() ? words[1] : listed + " | " + words[1]);
-  return group;
+  return named.empty() ? *app.add_subcommand(words[0]) : *named.front();
 }
 
 Error unknown_word(CLI::App& deepest, const std::string& path, const std::string& word) {
@@ -72,23 +60,26 @@ Error unknown_word(CLI::App& deepest, const std::string& path, const std::string
 
 // Gives the command that the words name, or nothing once help or the version has been printed.
 const Command* parse(int argc, char** argv, Arguments& arguments) {
-  CLI::App app("Rebalances PostgreSQL shards while traffic runs.", "ballast");
+  CLI::App app;
   app.set_version_flag("--version", "ballast " BALLAST_VERSION);
   app.allow_extras()->require_subcommand(0, 1);
   for (const Option& option : common_options()) declare(app, option, arguments);
   std::map<const CLI::App*, const Command*> by_parser;
   for (const auto& [name, command] : commands()) {
     const std::vector<std::string> words = split(name, ' ');
-    CLI::App& parser = *parent_of(app, words).add_subcommand(words.back(), command.summary);
-    parser.footer("Example:\n  " + command.example);
+    CLI::App& parser = *parent_of(app, words).add_subcommand(words.back());
     for (const Option& option : command.options) declare(parser, option, arguments);
     for (const Option& option : common_options()) declare(parser, option, arguments);
     by_parser[&parser] = &command;
   }
 
   std::string problem;
+  const bool help_first = argc > 1 && std::string_view(argv[1]) == "help";
+  bool wants_help = help_first;
   try {
-    app.parse(argc, argv);
+    app.parse(argc - (help_first ? 1 : 0), argv + (help_first ? 1 : 0));
+  } catch (const CLI::CallForHelp&) {
+    wants_help = true;
   } catch (const CLI::Success& request) {
     app.exit(request);
     return nullptr;
@@ -96,13 +87,18 @@ const Command* parse(int argc, char** argv, Arguments& arguments) {
     problem = error.what();
   }
   CLI::App* deepest = &app;
-  std::string path = "ballast";
+  std::vector<std::string> words;
   while (!deepest->get_subcommands().empty()) {
     deepest = deepest->get_subcommands().front();
-    path += " " + deepest->get_name();
+    words.push_back(deepest->get_name());
   }
+  const std::string path(trim("ballast " + join(words, " ")));
   for (const std::string& extra : app.remaining(true)) {
     if (extra != "--") throw unknown_word(*deepest, path, extra);
+  }
+  if (wants_help) {
+    fmt::print("{}", help_text(join(words, " "), os::terminal_width().value_or(piped_help_width)));
+    return nullptr;
   }
   if (problem.empty() && !by_parser.contains(deepest)) problem = "a command is required";
   if (!problem.empty()) {

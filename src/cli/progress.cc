@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <cmath>
 #include <condition_variable>
-#include <cstdlib>
 #include <map>
 #include <mutex>
 
 #include "catalog/catalog.h"
 #include "core/error.h"
 #include "os/log.h"
+#include "os/terminal.h"
 
 namespace ballast::cli {
 namespace {
@@ -77,14 +77,9 @@ class Watcher {
     if (terminal_) log::set_footer(bars);
   }
 
-  static bool draws_bars() {
-    const char* const term = secure_getenv("TERM");
-    return isatty(STDERR_FILENO) != 0 && (term == nullptr || std::string_view(term) != "dumb");
-  }
-
   std::string url_;
   std::vector<std::int64_t> moves_;
-  bool terminal_ = draws_bars();
+  bool terminal_ = os::is_screen(STDERR_FILENO);
   std::map<std::int64_t, std::pair<std::string, Clock::time_point>> printed_;
 };
 

@@ -6,11 +6,12 @@ target_link_libraries(ballast_router PRIVATE PkgConfig::stores OpenSSL::Crypto)
 
 # libballast.so, which shows nothing but the C interface.
 add_library(libballast SHARED c_interface.cc)
-target_link_libraries(libballast PRIVATE ballast_router)
-target_link_options(libballast PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
+target_link_libraries(libballast PRIVATE ballast_router INTERFACE PostgreSQL::PostgreSQL)
+target_link_options(libballast PRIVATE LINKER:--as-needed
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(libballast PROPERTIES OUTPUT_NAME ballast PUBLIC_HEADER ballast.h SOVERSION 0
-                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-install(TARGETS libballast OPTIONAL)
+                      EXPORT_NAME router LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS libballast EXPORT ballast-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 find_package(benchmark QUIET)
 if(benchmark_FOUND)

@@ -1,6 +1,9 @@
+import json
+import subprocess
+
 import pytest
 
-from harness import Lab, MissingPostgres
+from harness import BALLAST, Lab, MissingPostgres
 
 
 @pytest.fixture
@@ -18,6 +21,18 @@ def lab():
 def fleet(lab):
     """The standard fleet: t(k, id, v), with keys 0..200 on a and 200..300 on b."""
     return lab.standard_fleet()
+
+
+@pytest.fixture(scope="session")
+def ask():
+    """Gives what a command prints that needs no fleet."""
+    return lambda *args: subprocess.check_output([BALLAST, *args], text=True)
+
+
+@pytest.fixture(scope="session")
+def reference(ask):
+    """Every command, with its options and its example."""
+    return json.loads(ask("reference", "--json"))
 
 
 @pytest.hookimpl(hookwrapper=True)
