@@ -8,6 +8,7 @@
 #include "cli/fleet_output.h"
 #include "control/membership.h"
 #include "control/table_list.h"
+#include "core/text.h"
 #include "pg/url.h"
 
 namespace ballast::cli {
@@ -148,7 +149,11 @@ int list_tables(const Arguments& arguments) {
     rows.push_back({name.display(), role, column});
     tables.push_back({{"name", name.display()}, {"role", role}, {"column", column}});
   };
-  for (const ShardedTable& table : fleet.tables) list(table.name, "sharded", table.sole_column());
+  for (const ShardedTable& table : fleet.tables) {
+    const std::string columns = join(table.key_columns, ",");
+    if (!table.position) list(table.name, "sharded", columns);
+    if (table.position == 0) list({"public", table.pattern}, "whole", columns);
+  }
   for (const TableName& table : fleet.reference) list(table, "reference", "");
   for (const TableName& table : fleet.ignored) list(table, "ignored", "");
   print_result(arguments, {{"tables", tables}}, format_table(rows));
@@ -158,7 +163,7 @@ int list_tables(const Arguments& arguments) {
 Option shard_name() { return {"NAME", Option::Kind::required, "The shard's name"}; }
 Option shard_url() { return {"URL", Option::Kind::required, "A libpq connection string"}; }
 Option table_name() {
-  return {"TABLE", Option::Kind::required, "The table, such as billing.invoices"};
+  return {"TABLE", Option::Kind::required, "The table, such as billing.invoices or users_{bucket}"};
 }
 
 std::vector<Option> with_shard_options(std::vector<Option> options) {
@@ -218,7 +223,8 @@ const Registration table_add_command(
      "List a table as sharded, as a reference table or as ignored",
      "ballast table add billing.invoices customer_id",
      {table_name(),
-      {"COLUMN", Option::Kind::optional, "Its shard column (default: as in the other tables)"},
+      {"COLUMN", Option::Kind::optional,
+       "Its shard column, or several with commas (default: as in the other tables)"},
       {"--reference", Option::Kind::flag, "Every shard holds it whole"},
       {"--ignore", Option::Kind::flag, "Its rows stay behind when keys move"}},
      add_table});

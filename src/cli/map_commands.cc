@@ -21,7 +21,7 @@ std::string describe(const Salt& salt) {
 int locate(const Arguments& arguments) {
   pg::Connection catalog = open_catalog(arguments);
   const KeyFunction function = catalog::load_fleet(catalog).key;
-  const std::string key = canonical_key(function.type, arguments.text("KEY"));
+  const std::string key = canonical_key(function, arguments.text("KEY"));
   const Position position = catalog::locator(catalog, function)(key);
   const pg::Result found = catalog.query(
       "SELECT ballast.locate($1, $3), f.version, x.column_name, x.owners FROM ballast.fleet f"

@@ -8,63 +8,20 @@
 #include "catalog/catalog.h"
 #include "catalog/maps.h"
 #include "control/first_map.h"
+#include "control/fleet_of.h"
 #include "control/members.h"
 #include "control/survey.h"
-#include "control/table_lookup.h"
 #include "control/uninstall.h"
 #include "core/error.h"
 #include "os/fault.h"
 #include "os/interrupt.h"
 #include "os/log.h"
-#include "os/random.h"
-#include "plan/schemes.h"
 #include "shard/fence_triggers.h"
 #include "shard/own_tables.h"
 #include "shard/shard.h"
-#include "shard/table.h"
 
 namespace ballast::control {
 namespace {
-
-KeyType key_type_in(pg::Connection& connection, const ShardedTable& listed) {
-  const shard::Table table = shard::describe_tables(connection, {listed}).front();
-  const shard::Column& column = *table.column(listed.sole_column());
-  if (const auto type = key_type_of(column.base_type)) return *type;
-  throw Error(ErrorKind::refused,
-              fmt::format(R"(cannot place shard column "{}" of table "{}", of type {})",
-                          column.name, listed.name.display(), column.type),
-              "Equal keys must have equal bytes.",
-              "Use a column of an integer type, text, varchar, uuid, date or a timestamp.");
-}
-
-// The config's names, as the first shard has them.
-Fleet fleet_of(const Config& config, pg::Connection& first) {
-  Fleet fleet{os::random_token().substr(8), config.key, config.shards};
-  fleet.settings = config.settings;
-  if (!config.placement.empty()) {
-    fleet.settings.values[plan::placement_setting.name] = config.placement;
-  }
-  const std::vector<TableName> tables = list_tables(first);
-  std::set<TableName> listed;
-  const auto find_once = [&](const std::string& text) {
-    TableName table = find_table(text, tables, "on " + first.label());
-    if (listed.insert(table).second) return table;
-    throw Error(ErrorKind::invalid, fmt::format("table \"{}\" is listed twice", table.display()),
-                "", "List it under one of [tables], reference and ignore.");
-  };
-  for (const auto& [text, column] : config.tables) {
-    const TableName table = find_once(text);
-    fleet.tables.push_back({table, {find_column(first, table, column)}});
-  }
-  for (const std::string& text : config.reference) fleet.reference.push_back(find_once(text));
-  for (const std::string& text : config.ignored) {
-    fleet.ignored.push_back(find_table_or_spelling(text, tables));
-    if (!listed.insert(fleet.ignored.back()).second) find_once(text);
-  }
-  fleet.key.type = key_type_in(first, fleet.tables.front());
-  validate(fleet.key);
-  return fleet;
-}
 
 void require_unclaimed(pg::Connection& connection) {
   require_supported(connection);
@@ -124,6 +81,7 @@ void take_back(const Fleet& fleet, const std::string& catalog_url) {
 void require_same_fleet(const Config& config, const Fleet& fleet) {
   KeyFunction key = config.key;
   key.type = fleet.key.type;
+  key.parts = fleet.key.parts;
   if (key != fleet.key) {
     throw Error(ErrorKind::refused, "the catalog holds a fleet with another [key]",
                 "A fleet's key function is fixed when it is adopted.",
@@ -136,7 +94,11 @@ void require_same_fleet(const Config& config, const Fleet& fleet) {
                    listed.name);
     }
   }
-  if (config.tables.size() > fleet.tables.size()) {
+  std::set<std::string> entries;
+  for (const ShardedTable& table : fleet.tables) {
+    entries.insert(table.position ? table.pattern : table.name.sql());
+  }
+  if (config.tables.size() > entries.size()) {
     log::warning(R"(the file lists more tables than the fleet does; see "ballast table add")");
   }
 }
@@ -146,7 +108,7 @@ Adoption complete(const Config& config, pg::Connection& catalog) {
   const Fleet& fleet = adoption.fleet;
   require_same_fleet(config, fleet);
   std::vector<pg::Connection> shards = connect_all(fleet.shards);
-  require_adoptable(fleet, shards, "fence the fleet");
+  require_adoptable(fleet, adoption.map, shards, "fence the fleet");
   const Locator locate = pin_locator(catalog, fleet.key, adoption.map);
   // Later on, a shard without its record is some other database, and must not be given ownership.
   const bool untouched = adoption.map.version == 1 && catalog::load_moves(catalog).empty();
@@ -174,9 +136,9 @@ Adoption adopt(const Config& config, const std::function<std::vector<Span>(const
   for (pg::Connection& connection : shards) require_unclaimed(connection);
   require_unclaimed(catalog);
   require_distinct(shards);
-  const Fleet fleet = fleet_of(config, shards.front());
-  require_adoptable(fleet, shards, "adopt the fleet");
+  const Fleet fleet = fleet_of(config, shards);
   Map map = first_map(config, fleet, spans(fleet));
+  require_adoptable(fleet, map, shards, "adopt the fleet");
   const Locator locate = pin_locator(catalog, fleet.key, map);
   std::vector<shard::Strays> strays = survey(fleet, map, locate, shards, confirm);
 

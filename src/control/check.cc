@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <optional>
 #include <set>
 
@@ -113,6 +114,22 @@ void check_rows(const Fleet& fleet, pg::Connection& catalog, const shard::Holder
   }
 }
 
+shard::Finding two_copies(const Fleet& fleet) {
+  const char* const problem =
+      "from the start of a move until its cleanup, two shards hold the moving rows";
+  const auto table = std::ranges::find(
+      fleet.tables, false, [](const ShardedTable& listed) { return listed.position.has_value(); });
+  if (table == fleet.tables.end()) {
+    return {false, problem,
+            "A bucket's tables also stay behind, empty. So read them only on the shard that the "
+            "map names, as the proxy does."};
+  }
+  return {false, problem,
+          fmt::format("A statement that names no key, sent straight to the shards, sees them twice "
+                      "unless it adds WHERE ballast.owns({}). The proxy adds that itself.",
+                      table->key_columns.size() == 1 ? table->sole_column() : table->key_sql())};
+}
+
 }  // namespace
 
 std::vector<shard::Finding> check_fleet(pg::Connection& catalog) {
@@ -155,12 +172,7 @@ std::vector<shard::Finding> check_fleet(pg::Connection& catalog) {
   }
   for (shard::Finding& finding : shard::preflight_fleet(fleet, holders))
     findings.push_back(std::move(finding));
-  findings.push_back({false,
-                      "from the start of a move until its cleanup, two shards hold the moving rows",
-                      fmt::format("A statement that names no key, sent straight to the shards, "
-                                  "sees them twice unless it adds "
-                                  "WHERE ballast.owns({}). The proxy adds that itself.",
-                                  fleet.tables.front().sole_column())});
+  findings.push_back(two_copies(fleet));
   return findings;
 }
 

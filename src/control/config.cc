@@ -125,17 +125,18 @@ KeyFunction read_key(const toml::table& table) {
           optional_text(table, "sql")};
 }
 
-std::map<std::string, std::string> read_tables(const toml::table& table) {
-  std::map<std::string, std::string> tables;
+decltype(Config::tables) read_tables(const toml::table& table) {
+  decltype(Config::tables) tables;
   for (const auto& [key, value] : table) {
-    if (value.is_array() && is_top_level(key.str())) throw misplaced(key);
+    const bool names_list = key == "reference" || key == "ignore" || key == "routers";
+    if (value.is_array() && names_list) throw misplaced(key);
     if (!value.is_table()) {
-      tables[std::string(key.str())] = text_of(value, key.str());
+      tables[std::string(key.str())] = texts_of(&value, key.str());
       continue;
     }
     // TOML reads an unquoted billing.invoices as a section "billing".
     for (const auto& [name, column] : *value.as_table()) {
-      tables[fmt::format("{}.{}", key.str(), name.str())] = text_of(column, name.str());
+      tables[fmt::format("{}.{}", key.str(), name.str())] = texts_of(&column, name.str());
     }
   }
   return tables;
@@ -267,8 +268,10 @@ std::string format_config(const Config& config) {
   if (config.key.buckets > 0) text += fmt::format("buckets = {}\n", config.key.buckets);
   if (config.key.shift > 0) text += fmt::format("shift = {}\n", config.key.shift);
   text += "\n[tables]\n";
-  for (const auto& [table, column] : config.tables)
-    text += fmt::format("{} = {}\n", toml_string(table), toml_string(column));
+  for (const auto& [table, columns] : config.tables) {
+    text += fmt::format("{} = {}\n", toml_string(table),
+                        columns.size() == 1 ? toml_string(columns.front()) : toml_array(columns));
+  }
   for (const Shard& shard : config.shards) {
     text += fmt::format("\n[[shards]]\nname = {}\nurl = {}\n", toml_string(shard.name),
                         toml_string(shard.url));

@@ -22,8 +22,9 @@ struct Directory {
 // ballast.toml as it was written: no server has been asked about its names yet.
 struct Config {
   std::string catalog;
-  KeyFunction key;                            // Its type comes from the tables' columns.
-  std::map<std::string, std::string> tables;  // Table to shard column.
+  KeyFunction key;  // Its type comes from the tables' columns.
+  // A table, or a pattern of whole tables, to its shard columns.
+  std::map<std::string, std::vector<std::string>> tables;
   std::vector<std::string> reference;
   std::vector<std::string> ignored;
   std::vector<Shard> shards;

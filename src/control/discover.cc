@@ -229,7 +229,7 @@ class Discovery {
             fmt::format("Table {} has no column {}, so its rows will stay where they are.", name,
                         candidate.column));
       } else if (!fit_ || follows(*fit_, table.name, column)) {
-        config_.tables[name] = column;
+        config_.tables[name] = {column};
       }
     }
   }

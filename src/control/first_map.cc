@@ -65,7 +65,7 @@ void read_directory(const Directory& directory, const std::string& catalog_url, 
                   "", "Name the shards in the config file as the directory does.");
     }
     const auto [pin, added] =
-        map.pins.emplace(canonical_key(fleet.key.type, entry.view(0)), entry.view(1));
+        map.pins.emplace(canonical_key(fleet.key, entry.view(0)), entry.view(1));
     if (!added && pin->second != entry.view(1)) {
       throw Error(ErrorKind::invalid,
                   fmt::format(R"(the directory puts key {} on both shard "{}" and shard "{}")",

@@ -3,12 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
-#include "control/schema_dump.h"
 #include "core/error.h"
 #include "core/sql_text.h"
 #include "core/text.h"
+#include "core/whole_tables.h"
 #include "os/log.h"
 #include "pg/copy.h"
 #include "shard/feeds.h"
@@ -17,23 +18,25 @@
 namespace ballast::control {
 namespace {
 
-// Who owns, or has been granted, each of the application's objects.
+// Who owns, or has been granted, each of the application's objects in a scope.
 constexpr std::string_view role_uses_sql = R"(
   pg_shdepend d JOIN pg_roles r ON r.oid = d.refobjid,
   pg_identify_object(d.classid, d.objid, 0) o
   WHERE d.dbid = (SELECT oid FROM pg_database WHERE datname = current_database())
     AND d.refclassid = 'pg_authid'::regclass AND coalesce(o.schema, o.identity) <> 'ballast'
-    AND coalesce(o.schema, o.identity) !~ '^pg_'
+    AND coalesce(o.schema, o.identity) !~ '^(pg_|ballast_twin_)'
+    AND (d.classid::text || ' ' || d.objid::text = ANY ($1::text[])) = $2
     AND NOT EXISTS (SELECT FROM pg_depend e
                     WHERE (e.classid, e.objid) = (d.classid, d.objid) AND e.deptype = 'e'))";
 
 // What ballast's role owns on one shard, its role on the other owns, whatever their names.
-void require_roles(pg::Connection& model, pg::Connection& fresh) {
+void require_roles(pg::Connection& model, pg::Connection& fresh, const DumpScope& scope) {
   const std::vector<std::string> used =
       model
-          .execute(fmt::format("SELECT DISTINCT r.rolname FROM {} AND r.rolname <> current_user"
-                               " AND o.type NOT IN ('publication', 'subscription', 'large object')",
-                               role_uses_sql))
+          .query(fmt::format("SELECT DISTINCT r.rolname FROM {} AND r.rolname <> current_user"
+                             " AND o.type NOT IN ('publication', 'subscription', 'large object')",
+                             role_uses_sql),
+                 {sql::array(scope.objects), scope.only})
           .column(0);
   const std::vector<std::string> missing =
       fresh
@@ -50,16 +53,17 @@ void require_roles(pg::Connection& model, pg::Connection& fresh) {
       "Create them there first; \"pg_dumpall --roles-only\" prints the statements.");
 }
 
-std::vector<std::string> ownership_statements(pg::Connection& model) {
+std::vector<std::string> ownership_statements(pg::Connection& model, const DumpScope& scope) {
   return model
-      .execute(fmt::format(R"(
+      .query(fmt::format(R"(
         SELECT format('ALTER %s %s OWNER TO %I', replace(replace(o.type, 'composite ', ''), ' object', ''),
                       o.identity, r.rolname)
         FROM {} AND d.deptype = 'o' AND r.rolname <> current_user
           AND o.type IN ('schema', 'table', 'view', 'materialized view', 'foreign table', 'sequence',
                          'function', 'procedure', 'aggregate', 'type', 'collation', 'statistics object')
         ORDER BY o.type <> 'schema', o.type = 'sequence')",
-                           role_uses_sql))
+                         role_uses_sql),
+             {sql::array(scope.objects), scope.only})
       .column(0);
 }
 
@@ -121,24 +125,77 @@ std::string placement(const shard::Feed& feed, bool fleet_wide,
   return fleet_wide ? "" : fmt::format("RESTART WITH {}", ahead.last_value);
 }
 
+// Without those of one bucket alone, which a move carries over.
+std::vector<shard::Feed> shared_feeds(const Fleet& fleet, pg::Connection& connection) {
+  const std::set<std::string> carried = shard::bucket_sequences(connection, fleet.tables);
+  std::vector<shard::Feed> feeds = shard::describe_feeds(connection, fleet);
+  std::erase_if(feeds,
+                [&](const shard::Feed& feed) { return carried.contains(feed.sequence.name); });
+  return feeds;
+}
+
+// The new shard has the sequences that whole tables share, but none of those tables yet.
+void add_feeds_to_come(std::vector<shard::Feed>& feeds,
+                       const std::vector<std::vector<shard::Feed>>& others, pg::Connection& fresh) {
+  std::map<std::string, shard::Feed> examples;
+  std::set<std::string> names;
+  for (const auto& shard : others) {
+    for (const shard::Feed& feed : shard) {
+      if (feed.owned && names.insert(feed.sequence.name).second)
+        examples[feed.sequence.name] = feed;
+    }
+  }
+  for (const shard::Sequence& sequence : shard::describe_sequences(fresh, names)) {
+    feeds.emplace_back(examples.at(sequence.name)).sequence = sequence;
+  }
+}
+
 }  // namespace
 
-void copy_schema(pg::Connection& model, pg::Connection& fresh) {
-  require_roles(model, fresh);
-  const SchemaDump dump = dump_schema(model, fresh);
+void copy_schema(pg::Connection& model, pg::Connection& fresh, const DumpScope& scope) {
+  require_roles(model, fresh, scope);
+  const SchemaDump dump = dump_schema(model, fresh, scope);
+  const std::vector<std::string> ownership = ownership_statements(model, scope);
   try {
     fresh.execute(dump.essential);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::database) throw;
     throw Error(ErrorKind::refused, "could not create the tables on " + fresh.label(),
                 fmt::format("{}. Nothing has changed.", error.what()),
-                "Start from an empty database, with any extension that needs a superuser in place. "
-                "Or create the tables there yourself.");
+                scope.only ? "Create what they need there, or the tables themselves."
+                           : "Start from an empty database, with any extension that needs a "
+                             "superuser in place. Or create the tables there yourself.");
   }
   // Grants first: a new owner needs CREATE on the schema, and takes the grants over.
   try_each(fresh, dump.optional);
-  try_each(fresh, ownership_statements(model));
+  try_each(fresh, ownership);
   fresh.execute("SET search_path = pg_catalog, pg_temp");
+}
+
+DumpScope without_whole_tables(const Fleet& fleet, pg::Connection& model) {
+  std::set<std::string> relations = shard::bucket_sequences(model, fleet.tables);
+  std::set<std::string> schemas;
+  for (const ShardedTable& table : fleet.tables) {
+    if (table.position) relations.insert(table.name.sql());
+    if (has_own_schema(table)) schemas.insert(table.name.schema);
+  }
+  if (relations.empty()) return {};
+  // A sequence that one table owns may feed other buckets too. A view is its rule's owner.
+  const std::vector<std::string> objects = model
+                                               .query(R"(
+    WITH RECURSIVE gone(classid, objid) AS (
+      SELECT tableoid, oid FROM unnest($1::text[]) name JOIN pg_class ON oid = to_regclass(name)
+      UNION SELECT tableoid, oid FROM pg_namespace WHERE nspname = ANY ($2)
+      UNION SELECT further.* FROM gone g, LATERAL (
+        SELECT d.classid, d.objid FROM pg_depend d
+        WHERE (d.refclassid, d.refobjid) = (g.classid, g.objid) AND NOT (
+          d.deptype = 'a' AND EXISTS (SELECT FROM pg_sequence WHERE seqrelid = d.objid))
+        UNION ALL SELECT 'pg_class'::regclass::oid, r.ev_class FROM pg_rewrite r
+        WHERE (r.tableoid, r.oid) = (g.classid, g.objid) AND r.rulename = '_RETURN') further)
+    SELECT classid::text || ' ' || objid::text FROM gone)",
+                                                      {sql::array(relations), sql::array(schemas)})
+                                               .column(0);
+  return {{objects.begin(), objects.end()}};
 }
 
 void copy_reference_tables(const Fleet& fleet, pg::Connection& model, pg::Connection& fresh) {
@@ -153,11 +210,11 @@ void copy_reference_tables(const Fleet& fleet, pg::Connection& model, pg::Connec
 
 void place_sequences(const Fleet& fleet, std::vector<pg::Connection>& shards,
                      pg::Connection& fresh) {
-  const std::vector<shard::Feed> feeds = shard::describe_feeds(fresh, fleet);
-  if (feeds.empty()) return;
   std::vector<std::vector<shard::Feed>> others;
   others.reserve(shards.size());
-  for (pg::Connection& shard : shards) others.push_back(shard::describe_feeds(shard, fleet));
+  for (pg::Connection& shard : shards) others.push_back(shared_feeds(fleet, shard));
+  std::vector<shard::Feed> feeds = shared_feeds(fleet, fresh);
+  if (has_whole_tables(fleet)) add_feeds_to_come(feeds, others, fresh);
   std::set<std::string> seen;
   for (const shard::Feed& feed : feeds) {
     const std::string& name = feed.sequence.name;
@@ -165,7 +222,8 @@ void place_sequences(const Fleet& fleet, std::vector<pg::Connection>& shards,
     std::vector<shard::Sequence> taken;
     for (const auto& shard : others) {
       const auto same = std::find_if(shard.begin(), shard.end(), [&](const shard::Feed& other) {
-        return other.owned && other.table == feed.table && other.column == feed.column;
+        return other.owned && ((other.table == feed.table && other.column == feed.column) ||
+                               other.sequence.name == name);
       });
       if (same != shard.end()) taken.push_back(same->sequence);
     }

@@ -115,11 +115,13 @@ void require_no_own_schema(pg::Connection& connection) {
               "ballast needs that name. Rename the schema, or uninstall the fleet that uses it.");
 }
 
-void require_adoptable(const Fleet& fleet, std::vector<pg::Connection>& shards,
+void require_adoptable(const Fleet& fleet, const Map& map, std::vector<pg::Connection>& shards,
                        const std::string& action) {
   std::vector<shard::Finding> findings;
-  for (pg::Connection& connection : shards) {
-    for (auto& finding : shard::preflight_adoption(fleet, connection)) findings.push_back(finding);
+  for (std::size_t index = 0; index < shards.size(); ++index) {
+    const RangeSet owned = ranges_of(map, fleet.shards[index].name);
+    std::ranges::move(shard::preflight_adoption(fleet, shards[index], owned),
+                      std::back_inserter(findings));
   }
   shard::refuse_if_blocked(action, findings);
 }

@@ -32,7 +32,7 @@ void require_supported(pg::Connection& connection);
 void require_no_own_schema(pg::Connection& connection);
 
 // Fails with `refused`, listing all that keeps any of the shards from being fenced.
-void require_adoptable(const Fleet& fleet, std::vector<pg::Connection>& shards,
+void require_adoptable(const Fleet& fleet, const Map& map, std::vector<pg::Connection>& shards,
                        const std::string& action);
 
 // The constraints of this shard's tables that a salted key with a way on it would break.

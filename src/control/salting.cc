@@ -7,6 +7,7 @@
 #include "catalog/catalog.h"
 #include "catalog/maps.h"
 #include "core/error.h"
+#include "core/whole_tables.h"
 #include "shard/salt_obstacles.h"
 #include "shard/shard.h"
 
@@ -67,6 +68,14 @@ std::vector<MoveRequest> moves_to_salt(pg::Connection& catalog, const SaltReques
     throw Error(ErrorKind::invalid, fmt::format("--ways must be from 2 to {}", most_ways));
   }
   const Fleet fleet = catalog::load_fleet(catalog);
+  if (has_whole_tables(fleet)) {
+    throw Error(ErrorKind::refused, "cannot salt a key of a fleet with whole tables",
+                "A key's rows stay in its bucket's tables.", "Give the bucket a shard of its own.");
+  }
+  if (!fleet.key.parts.empty()) {
+    throw Error(ErrorKind::refused, "cannot salt a composite key", "",
+                R"(Give it a shard of its own with "ballast move --key".)");
+  }
   const Map map = catalog::load_map(catalog);
   const std::string& home =
       owner(map, request.key, catalog::locator(catalog, fleet.key)(request.key));

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "core/error.h"
@@ -55,10 +56,49 @@ std::string programs_for(pg::Connection& model) {
               "", "Put one on the PATH, or create the tables on the new shard yourself.");
 }
 
-std::string archive_of(pg::Connection& model, const std::string& programs) {
+// pg_dump runs a query for each pattern, so each of these stands for many names.
+void exclude(os::Invocation& dump, const std::string& option, std::span<const std::string> names) {
+  constexpr std::size_t names_per_pattern = 100;
+  while (!names.empty()) {
+    const std::span some = names.first(std::min(names_per_pattern, names.size()));
+    dump.arguments.push_back(fmt::format("{}({})", option, join({some.begin(), some.end()}, "|")));
+    names = names.subspan(some.size());
+  }
+}
+
+// Spares pg_dump the work, and the server the locks, for thousands of tables that are not wanted.
+void exclude_outside(os::Invocation& dump, pg::Connection& model, const DumpScope& scope) {
+  if (scope.objects.empty()) return;
+  const std::vector<pg::Parameter> given{sql::array(scope.objects), scope.only};
+  const std::string with_scope = R"(
+    WITH listed AS (SELECT split_part(id, ' ', 1)::oid AS catalog, split_part(id, ' ', 2)::oid AS oid
+                    FROM unnest($1::text[]) id),
+    skipped AS (
+      SELECT oid, nspname FROM pg_namespace
+      WHERE $2 <> (oid IN (SELECT oid FROM listed WHERE catalog = 'pg_namespace'::regclass))
+        AND NOT ($2 AND quote_ident(nspname) IN (
+          SELECT o.schema FROM listed, pg_identify_object(catalog, oid, 0) o WHERE o.schema <> ''))
+        AND nspname !~ '^(pg_|information_schema$)') )";
+  std::vector<std::string> schemas =
+      model.query(with_scope + "SELECT nspname FROM skipped", given).column(0);
+  for (std::string& schema : schemas) schema = sql::identifier(schema);
+  exclude(dump, "--exclude-schema=", schemas);
+  for (const pg::Row row : model.query(with_scope + R"(
+      SELECT nspname, array_agg(relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+      WHERE relkind IN ('r', 'p') AND c.oid >= 16384 AND n.oid NOT IN (SELECT oid FROM skipped)
+        AND $2 <> (c.oid IN (SELECT oid FROM listed WHERE catalog = 'pg_class'::regclass))
+      GROUP BY 1)",
+                                       given)) {
+    std::vector<std::string> tables = row.array(1);
+    for (std::string& table : tables) table = sql::identifier(table);
+    exclude(dump, "--exclude-table=" + sql::identifier(row.view(0)) + ".", tables);
+  }
+}
+
+std::string archive_of(pg::Connection& model, const std::string& programs, const DumpScope& scope) {
   os::Invocation dump{{programs + "/pg_dump", "--schema-only", "--format=custom", "--compress=0",
-                       "--exclude-schema=ballast", "--no-publications", "--no-subscriptions",
-                       "--no-password", "--lock-wait-timeout=10s",
+                       "--exclude-schema=ballast|ballast_twin_*", "--no-publications",
+                       "--no-subscriptions", "--no-password", "--lock-wait-timeout=10s",
                        "--encoding=" + model.execute("SHOW client_encoding")[0].text(0),
                        "--dbname=" + pg::redact(model.address().url)}};
   const auto keywords = pg::parse_url(model.address().url);
@@ -69,9 +109,10 @@ std::string archive_of(pg::Connection& model, const std::string& programs) {
       WHERE c.relkind IN ('r', 'p') AND n.nspname !~ '^(pg_|information_schema$)'
         AND NOT (has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE')))")) {
     const std::string table = sql::identifier(row.view(0)) + "." + sql::identifier(row.view(1));
-    log::warning("table {} is not copied, since this role may not read it", table);
+    if (!scope.only) log::warning("table {} is not copied, since this role may not read it", table);
     dump.arguments.push_back("--exclude-table=" + table);
   }
+  exclude_outside(dump, model, scope);
   return os::run_program(dump);
 }
 
@@ -107,6 +148,44 @@ std::string for_any_server(std::string script) {
   return script;
 }
 
+// A line of an archive's table of contents: "214; 1259 16386 TABLE public ledger owner".
+struct Entry {
+  std::vector<std::string> words;
+  std::vector<std::string> needs;  // The numbers of other entries.
+
+  [[nodiscard]] std::string number() const { return words[0].substr(0, words[0].size() - 1); }
+  [[nodiscard]] std::string object() const { return words[1] + " " + words[2]; }
+};
+
+std::vector<Entry> entries_of(const std::string& contents) {
+  constexpr std::string_view needs = ";\tdepends on: ";
+  std::vector<Entry> entries;
+  for (const std::string& line : split(contents, '\n')) {
+    std::vector<std::string> words = split(line, ' ');
+    if (line.starts_with(needs) && !entries.empty()) {
+      entries.back().needs = split(line.substr(needs.size()), ' ');
+    } else if (!line.starts_with(';') && words.size() > 4) {
+      entries.push_back({std::move(words)});
+    }
+  }
+  return entries;
+}
+
+// Grants, comments and the like have no OID, and go with the object that they depend on.
+void keep_scope(std::vector<Entry>& entries, const DumpScope& scope) {
+  std::set<std::string> listed;
+  for (const Entry& entry : entries) {
+    if (scope.objects.contains(entry.object())) listed.insert(entry.number());
+  }
+  std::erase_if(entries, [&](const Entry& entry) {
+    if (entry.words[1] != "0") return !scope.holds(entry.object());
+    if (scope.only && entry.words[4] == "ATTACH") return true;
+    return scope.only != std::ranges::any_of(entry.needs, [&listed](const std::string& number) {
+             return listed.contains(number);
+           });
+  });
+}
+
 bool is_optional(const std::vector<std::string>& words) {
   static const std::set<std::string> kinds = {"ACL", "COMMENT", "SECURITY", "EVENT"};
   return kinds.contains(words[3]) || (words[3] == "DEFAULT" && words[1] == "826");
@@ -136,22 +215,22 @@ std::vector<std::string> split_statements(const std::string& script) {
   return statements;
 }
 
-SchemaDump dump_schema(pg::Connection& model, pg::Connection& destination) {
+SchemaDump dump_schema(pg::Connection& model, pg::Connection& destination, const DumpScope& scope) {
   const std::string programs = programs_for(model);
   // Before and after, since a running move adds and drops triggers.
   std::set<std::string> left_out = unwanted(model, destination);
-  const std::string archive = archive_of(model, programs);
+  const std::string archive = archive_of(model, programs, scope);
   left_out.merge(unwanted(model, destination));
 
   std::string essential;
   std::string optional;
   const std::string restore = programs + "/pg_restore";
-  for (const std::string& line : split(os::run_program({{restore, "--list"}, {}, archive}), '\n')) {
-    // "214; 1259 16386 TABLE public ledger owner"
-    const std::vector<std::string> words = split(line, ' ');
-    if (line.starts_with(';') || words.size() < 4 || left_out.contains(words[1] + " " + words[2]))
-      continue;
-    (is_optional(words) ? optional : essential) += words[0] + "\n";
+  std::vector<Entry> contents =
+      entries_of(os::run_program({{restore, "--list", "--verbose"}, {}, archive}));
+  keep_scope(contents, scope);
+  for (const Entry& entry : contents) {
+    if (left_out.contains(entry.object())) continue;
+    (is_optional(entry.words) ? optional : essential) += entry.words[0] + "\n";
   }
   const auto script_of = [&](const std::string& entries) {
     return for_any_server(os::run_program(

@@ -57,8 +57,9 @@ pg::Connection& model_among(std::vector<pg::Connection>& shards) {
 void confirm_rows(const std::vector<shard::Table>& tables, pg::Connection& fresh,
                   const Confirm& confirm) {
   for (const shard::Table& table : tables) {
-    if (table.oid == 0 || fresh.execute("SELECT FROM " + table.name.sql() + " LIMIT 1").empty())
-      continue;
+    const bool filled =
+        std::ranges::any_of(table.leaves, [](auto& leaf) { return leaf.pages > 0; });
+    if (!filled || fresh.execute("SELECT FROM " + table.name.sql() + " LIMIT 1").empty()) continue;
     confirm(fmt::format(R"(Table "{}" on {} has rows. A new shard owns no key, so it will refuse )"
                         "writes to them. Add it anyway?",
                         table.name.display(), fresh.label()));
@@ -66,13 +67,25 @@ void confirm_rows(const std::vector<shard::Table>& tables, pg::Connection& fresh
   }
 }
 
+// Where all tables are whole, a shard may be furnished and yet have none of them.
+bool is_bare(const std::vector<shard::Table>& tables, pg::Connection& fresh) {
+  if (std::ranges::any_of(tables, [](const auto& table) { return table.oid != 0; })) return false;
+  if (std::ranges::any_of(tables, [](const auto& table) { return !table.position; })) return true;
+  const pg::Result objects = fresh.execute(R"(
+    SELECT FROM pg_depend d JOIN pg_namespace n ON (n.tableoid, n.oid) = (d.refclassid, d.refobjid)
+    WHERE n.nspname !~ '^(pg_|(ballast|information_schema)$)'
+      AND d.classid = ANY ('{pg_class,pg_proc,pg_type}'::regclass[])
+      AND NOT EXISTS (SELECT FROM pg_depend e
+                      WHERE (e.classid, e.objid) = (d.classid, d.objid) AND e.deptype = 'e') LIMIT 1)");
+  return objects.empty();
+}
+
 // All or nothing. Says whether it created the tables.
 bool furnish(const Fleet& fleet, const Map& map, const std::string& name, bool returning,
              std::vector<pg::Connection>& shards, pg::Connection& fresh, const Confirm& confirm) {
   const std::vector<shard::Table> tables = shard::describe_tables(fresh, fleet.tables);
   confirm_rows(tables, fresh, confirm);
-  const bool bare =
-      std::all_of(tables.begin(), tables.end(), [](const auto& table) { return table.oid == 0; });
+  const bool bare = is_bare(tables, fresh);
   pg::Transaction transaction(fresh);
   if (returning) {
     fresh.query(
@@ -84,7 +97,10 @@ bool furnish(const Fleet& fleet, const Map& map, const std::string& name, bool r
     shard::install(fresh, fleet, without_pins, name, {});
     fresh.execute(shard::mark_own_tables_sql);
   }
-  if (bare) copy_schema(model_among(shards), fresh);
+  if (bare) {
+    pg::Connection& model = model_among(shards);
+    copy_schema(model, fresh, without_whole_tables(fleet, model));
+  }
   shard::refuse_if_blocked("add the shard", shard::preflight_adoption(fleet, fresh));
   copy_reference_tables(fleet, model_among(shards), fresh);
   place_sequences(fleet, shards, fresh);

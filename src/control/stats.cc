@@ -14,6 +14,7 @@
 #include "control/heat_sample.h"
 #include "control/members.h"
 #include "core/error.h"
+#include "core/whole_tables.h"
 #include "os/parallel.h"
 
 namespace ballast::control {
@@ -30,7 +31,7 @@ constexpr std::size_t shards_at_once = 16;
 std::vector<shard::Table> tables_on(pg::Connection& connection, const Fleet& fleet) {
   std::vector<shard::Table> tables = shard::describe_tables(connection, fleet.tables);
   for (const shard::Table& table : tables) {
-    if (table.oid != 0) continue;
+    if (table.oid != 0 || table.position) continue;
     throw Error(ErrorKind::refused,
                 fmt::format("{} has no table \"{}\"", connection.label(), table.name.display()), "",
                 R"(Create it there, or run "ballast table remove".)");
@@ -236,6 +237,8 @@ Stats measure_fleet(pg::Connection& catalog) {
   }
   std::ranges::sort(stats.ranges, {}, &RangeStats::range);
   for (std::size_t index = 0; index < surveys.size(); ++index) {
+    // No key can leave its bucket's tables, so none is worth listing.
+    if (has_whole_tables(fleet)) break;
     add_keys(stats, stats.shards[index], map, std::move(surveys[index].keys));
   }
   std::ranges::sort(stats.keys, {},

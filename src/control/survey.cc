@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/schema_text.h"
+#include "core/whole_tables.h"
 #include "os/log.h"
 #include "os/parallel.h"
 #include "shard/shard.h"
@@ -15,11 +16,29 @@ namespace {
 constexpr std::int64_t rows_per_suspicious_stray = 4;
 constexpr std::int64_t fewest_suspicious_strays = 100;
 
+bool suspicious(std::int64_t misplaced, std::int64_t rows) {
+  return misplaced >= fewest_suspicious_strays && misplaced * rows_per_suspicious_stray > rows;
+}
+
+void confirm_buckets(const std::vector<shard::Misfiled>& samples, const Confirm& confirm) {
+  shard::Misfiled all;
+  for (const shard::Misfiled& sample : samples) {
+    all.rows += sample.rows;
+    all.rows_read += sample.rows_read;
+  }
+  if (!suspicious(all.rows, all.rows_read)) return;
+  confirm(fmt::format(
+      "{} of {} sampled rows have a key of another bucket than their table's, so [key] may not be "
+      "the application's, and a router would look for keys on the wrong shard. Go on anyway?",
+      format_count(all.rows), format_count(all.rows_read)));
+}
+
 }  // namespace
 
 std::vector<shard::Strays> survey(const Fleet& fleet, const Map& map, const Locator& locate,
                                   std::vector<pg::Connection>& shards, const Confirm& confirm) {
   std::vector<std::vector<shard::Strays>> by_shard(shards.size());
+  std::vector<shard::Misfiled> misfiled(shards.size());
   os::in_parallel(shards.size(), [&](std::size_t index) {
     const std::string& name = fleet.shards[index].name;
     try {
@@ -28,6 +47,7 @@ std::vector<shard::Strays> survey(const Fleet& fleet, const Map& map, const Loca
       if (!shard::identity(shards[index])) shards[index].execute(schema_for(fleet.key, ""));
       by_shard[index] =
           shard::count_strays(shards[index], fleet, name, {holdings(map, name, locate)});
+      if (has_whole_tables(fleet)) misfiled[index] = shard::sample_misfiled(shards[index], fleet);
     } catch (const Error& error) {
       // Row security, for one, keeps rows from being counted but not from being fenced.
       if (error.sqlstate() != "42501") throw;
@@ -44,7 +64,8 @@ std::vector<shard::Strays> survey(const Fleet& fleet, const Map& map, const Loca
       if (strays.rows > 0) found.push_back(strays);
     }
   }
-  if (misplaced >= fewest_suspicious_strays && misplaced * rows_per_suspicious_stray > rows) {
+  confirm_buckets(misfiled, confirm);
+  if (suspicious(misplaced, rows)) {
     confirm(fmt::format(
         "{} of {} rows are on the wrong shard, so [key] or the placement may not be the "
         "application's: {}. Shards will refuse writes to those rows. Go on anyway?",

@@ -8,10 +8,14 @@
 #include "catalog/catalog.h"
 #include "catalog/maps.h"
 #include "control/first_map.h"
+#include "control/fleet_of.h"
 #include "control/members.h"
 #include "control/table_lookup.h"
+#include "core/composite_key.h"
 #include "core/error.h"
 #include "core/shell_word.h"
+#include "core/text.h"
+#include "core/whole_tables.h"
 #include "os/fault.h"
 #include "os/interrupt.h"
 #include "shard/fence_triggers.h"
@@ -20,37 +24,65 @@
 namespace ballast::control {
 namespace {
 
-const ShardedTable* sharded(const Fleet& fleet, const TableName& name) {
-  const auto found = std::find_if(fleet.tables.begin(), fleet.tables.end(),
-                                  [&](const ShardedTable& table) { return table.name == name; });
+using Names = std::set<TableName>;
+
+// One of them, if any is listed as sharded.
+const ShardedTable* sharded(const Fleet& fleet, const Names& names) {
+  const auto found = std::ranges::find_if(
+      fleet.tables, [&names](const ShardedTable& table) { return names.contains(table.name); });
   return found == fleet.tables.end() ? nullptr : &*found;
 }
 
-// Says whether any list had it.
-bool unlist(Fleet& fleet, const TableName& name) {
-  return std::erase_if(fleet.tables,
-                       [&](const ShardedTable& table) { return table.name == name; }) +
-             std::erase(fleet.reference, name) + std::erase(fleet.ignored, name) >
+// Says whether any list had one of them.
+bool unlist(Fleet& fleet, const Names& names) {
+  const auto named = [&names](const TableName& name) { return names.contains(name); };
+  return std::erase_if(fleet.tables, [&](const ShardedTable& table) { return named(table.name); }) +
+             std::erase_if(fleet.reference, named) + std::erase_if(fleet.ignored, named) >
          0;
 }
 
-[[noreturn]] void refuse_listed(const ShardedTable& table) {
-  throw Error(
-      ErrorKind::refused,
-      fmt::format(R"(table "{}" is sharded by "{}")", table.name.display(), table.sole_column()),
-      "", fmt::format("Run \"ballast table remove {}\" first.", shell_word(table.name.display())));
+// The tables of a pattern, or else the one among `known` that the text means.
+Names names_for(const Fleet& fleet, const std::string& text, const std::vector<TableName>& known,
+                const std::string& place) {
+  if (!is_pattern(text)) return {find_table(text, known, place)};
+  const std::vector<TableName> names = expand_pattern(text, fleet.key);
+  return {names.begin(), names.end()};
 }
 
-std::string usual_column(const Fleet& fleet, pg::Connection& connection, const TableName& name) {
+std::string label_of(const std::string& text, const Names& names) {
+  return is_pattern(text) ? text : names.begin()->display();
+}
+
+[[noreturn]] void refuse_listed(const ShardedTable& table) {
+  throw Error(ErrorKind::refused,
+              fmt::format(R"(table "{}" is sharded by "{}")", table.name.display(),
+                          table.position ? table.pattern : display_columns(table.key_columns)),
+              "",
+              fmt::format("Run \"ballast table remove {}\" first.",
+                          shell_word(table.position ? table.pattern : table.name.display())));
+}
+
+std::vector<std::string> usual_columns(const Fleet& fleet, pg::Connection& connection,
+                                       const TableName& name) {
   const shard::Table table = shard::describe_tables(connection, {{name}}).front();
-  std::set<std::string> candidates;
+  const auto present = [&table](const std::string& column) { return table.column(column); };
+  std::set<std::vector<std::string>> candidates;
   for (const ShardedTable& other : fleet.tables) {
-    if (table.column(other.sole_column()) != nullptr) candidates.insert(other.sole_column());
+    if (!other.key_columns.empty() && std::ranges::all_of(other.key_columns, present)) {
+      candidates.insert(other.key_columns);
+    }
   }
   if (candidates.size() == 1) return *candidates.begin();
   throw Error(ErrorKind::invalid,
               fmt::format("cannot tell the shard column of table \"{}\"", name.display()), "",
               fmt::format("Name it: ballast table add {} COLUMN", shell_word(name.display())));
+}
+
+void require_no_pins(const Map& map) {
+  if (map.pins.empty()) return;
+  throw Error(ErrorKind::refused, "cannot add whole tables to a fleet with pinned keys",
+              fmt::format("Key {} does not follow its bucket.", map.pins.begin()->first),
+              "Shard one table by its key instead.");
 }
 
 // A new map version, so that routers read the lists again.
@@ -74,40 +106,46 @@ FleetChange add_sharded_table(pg::Connection& catalog, const std::string& table,
   const Map map = catalog::load_map(catalog);
   std::vector<pg::Connection> shards = open_all(fleet);
   pg::Connection& first = shards.front();
-  const TableName name = find_table(table, list_tables(first), "on " + first.label());
-  const ShardedTable* const listed = sharded(fleet, name);
+  const Names names = names_for(fleet, table, list_tables(first), "on " + first.label());
+  const ShardedTable* const listed = sharded(fleet, names);
   if (listed != nullptr && column.empty()) return {false, map.version};
-  const ShardedTable added{
-      name, {column.empty() ? usual_column(fleet, first, name) : find_column(first, name, column)}};
-  if (listed != nullptr && *listed == added) return {false, map.version};
+  std::vector<std::string> columns;
+  if (!column.empty()) {
+    columns = fleet.key.parts.empty() ? std::vector{column} : split(column, ',');
+  } else if (!is_pattern(table)) {
+    columns = usual_columns(fleet, first, *names.begin());
+  }
+  const std::vector<ShardedTable> added = tables_named(fleet, table, columns, shards);
+  if (listed != nullptr && std::ranges::count(added, *listed) > 0) return {false, map.version};
   if (listed != nullptr) refuse_listed(*listed);
   require_no_unfinished_move(catalog, "change the sharded tables");
+  if (is_pattern(table)) require_no_pins(map);
 
   Fleet only_this = fleet;
-  only_this.tables = {added};
-  require_adoptable(only_this, shards, "add the table");
+  only_this.tables = added;
+  require_adoptable(only_this, map, shards, "add the table");
   FleetChange change{true};
   change.strays = survey(only_this, map, pin_locator(catalog, fleet.key, map), shards, confirm);
   // Cleanup would take them for old copies of rows that have moved.
   if (!change.strays.empty())
     require_no_open_move(catalog, "add a table that has rows on the wrong shard");
-  unlist(fleet, name);
-  fleet.tables.push_back(added);
+  unlist(fleet, names);
+  fleet.tables.insert(fleet.tables.end(), added.begin(), added.end());
   for (std::size_t index = 0; index < shards.size(); ++index) {
     shard::refuse_if_blocked("add the table",
                              broken_salts(fleet, map, fleet.shards[index].name, shards[index]));
   }
   try {
-    for (pg::Connection& shard : shards) shard::install_fence(shard, {added});
+    for (pg::Connection& shard : shards) shard::install_fence(shard, added);
     os::fault_point("table-add.fenced");
-    change.version =
-        publish_tables(catalog, fleet, fmt::format("added table \"{}\"", name.display()), true);
+    change.version = publish_tables(
+        catalog, fleet, fmt::format("added table \"{}\"", label_of(table, names)), true);
   } catch (const Error&) {
     // A lost catalog may have committed, and a listed table must keep its fence.
     if (!catalog.is_open()) throw;
     const os::Uninterruptible to_the_end;
     for (pg::Connection& shard : shards) {
-      if (shard.is_open()) shard::remove_fence(shard, name);
+      if (shard.is_open()) shard::remove_fences(shard, added);
     }
     throw;
   }
@@ -124,17 +162,17 @@ FleetChange add_unsharded_table(pg::Connection& catalog, const std::string& tabl
     const std::vector<TableName> tables = list_tables(shard);
     anywhere.insert(tables.begin(), tables.end());
   }
-  const TableName name = find_table(table, {anywhere.begin(), anywhere.end()}, "on any shard");
-  if (const ShardedTable* const listed = sharded(fleet, name)) refuse_listed(*listed);
+  const Names names = names_for(fleet, table, {anywhere.begin(), anywhere.end()}, "on any shard");
+  if (const ShardedTable* const listed = sharded(fleet, names)) refuse_listed(*listed);
   std::vector<TableName>& list = reference ? fleet.reference : fleet.ignored;
-  if (std::count(list.begin(), list.end(), name) > 0)
+  if (std::ranges::includes(Names(list.begin(), list.end()), names))
     return {false, catalog::load_map(catalog).version};
-  unlist(fleet, name);
-  list.push_back(name);
+  unlist(fleet, names);
+  list.insert(list.end(), names.begin(), names.end());
   return {true,
           publish_tables(catalog, fleet,
                          fmt::format("{} table \"{}\"", reference ? "added reference" : "ignored",
-                                     name.display()),
+                                     label_of(table, names)),
                          false)};
 }
 
@@ -147,24 +185,28 @@ FleetChange remove_table(pg::Connection& catalog, const std::string& table) {
   for (const ShardedTable& listed : fleet.tables) known.insert(listed.name);
   known.insert(fleet.reference.begin(), fleet.reference.end());
   known.insert(fleet.ignored.begin(), fleet.ignored.end());
-  const TableName name = find_table(table, {known.begin(), known.end()}, "in the fleet");
-  const bool was_sharded = sharded(fleet, name) != nullptr;
-  if (was_sharded && fleet.tables.size() == 1) {
+  const Names names = names_for(fleet, table, {known.begin(), known.end()}, "in the fleet");
+  const ShardedTable* const listed = sharded(fleet, names);
+  const bool was_sharded = listed != nullptr;
+  if (was_sharded && listed->position && !is_pattern(table)) refuse_listed(*listed);
+  FleetChange change{unlist(fleet, names)};
+  if (fleet.tables.empty()) {
     throw Error(ErrorKind::refused, "cannot remove the fleet's only sharded table", "",
                 R"(Add another first, or run "ballast uninstall".)");
   }
   // Cleanup would pass the table by, and leave its old rows for ever.
-  if (was_sharded && std::count(present.begin(), present.end(), name) > 0) {
+  if (was_sharded && (is_pattern(table) || std::ranges::count(present, *names.begin()) > 0)) {
     require_no_open_move(catalog, "remove the table");
   }
-  FleetChange change{unlist(fleet, name)};
   change.version =
       change.changed
-          ? publish_tables(catalog, fleet, fmt::format("removed table \"{}\"", name.display()),
-                           was_sharded)
+          ? publish_tables(catalog, fleet,
+                           fmt::format("removed table \"{}\"", label_of(table, names)), was_sharded)
           : catalog::load_map(catalog).version;
   os::fault_point("table-remove.unlisted");
-  for (pg::Connection& shard : shards) shard::remove_fence(shard, name);
+  std::vector<ShardedTable> removed;
+  for (const TableName& name : names) removed.push_back({name});
+  for (pg::Connection& shard : shards) shard::remove_fences(shard, removed);
   return change;
 }
 

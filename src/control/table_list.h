@@ -10,7 +10,8 @@
 namespace ballast::control {
 
 // Fences the table on every shard, and lists it. Without `column`, it takes the one column that is
-// named like another table's shard column.
+// named like another table's shard column; a composite key's are written with commas. Here and
+// below, `table` may be a pattern of whole tables, which need no column.
 FleetChange add_sharded_table(pg::Connection& catalog, const std::string& table,
                               const std::string& column, const Confirm& confirm);
 

@@ -70,7 +70,8 @@ std::string columns_key_sql(const std::vector<std::string>& columns, std::string
   names.reserve(columns.size());
   for (const std::string& name : columns)
     names.push_back(std::string(prefix) + sql::identifier(name));
-  return names.size() == 1 ? names.front() : fmt::format("(ROW({})::text)", join(names, ", "));
+  return names.size() == 1 ? names.front()
+                           : fmt::format("(ROW({})::pg_catalog.text)", join(names, ", "));
 }
 
 std::string display_columns(const std::vector<std::string>& columns) {

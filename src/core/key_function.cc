@@ -174,7 +174,10 @@ void validate(const KeyFunction& function) {
   }
   const std::string misfit = fmt::format(R"(hash "{}" does not apply to a key of type {})",
                                          to_string(function.hash), sql_type(function.type));
-  if (is_time(function.type)) {
+  if (!function.parts.empty()) {
+    require(function.hash != KeyHash::none, R"(hash "none" does not apply to a composite key)",
+            R"(Name a hash for its text, such as "postgres", or give an expression in "sql".)");
+  } else if (is_time(function.type)) {
     require(function.hash <= KeyHash::postgres, misfit,
             R"(Use "none" for ranges of time, "postgres", or an expression in "sql".)");
   } else {

@@ -16,4 +16,12 @@ std::string key_columns_array(const std::vector<ShardedTable>& tables) {
   return array + "}";
 }
 
+std::string key_column_lists_array(const std::vector<ShardedTable>& tables) {
+  std::string array = "{";
+  for (const ShardedTable& table : tables) {
+    sql::append_array_element(array, sql::array(table.key_columns));
+  }
+  return array + "}";
+}
+
 }  // namespace ballast

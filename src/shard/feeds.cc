@@ -1,24 +1,27 @@
 #include "shard/feeds.h"
 
 #include "core/sql_text.h"
+#include "core/table_arrays.h"
+#include "core/whole_tables.h"
+#include "shard/batches.h"
 
 namespace ballast::shard {
 namespace {
 
 constexpr const char* feeds_sql = R"(
-  SELECT n - 1, a.attname, a.attname = key,
+  SELECT n - 1, a.attname, a.attname = ANY (keys::name[]),
     EXISTS (
       SELECT FROM (SELECT a.attrelid AS relid UNION SELECT relid FROM pg_partition_tree(a.attrelid)) p
       JOIN pg_index i ON i.indrelid = p.relid AND i.indisunique,
       LATERAL (SELECT array_agg(x.attname) AS names FROM pg_attribute x WHERE x.attrelid = p.relid
                AND x.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1])) held
-      WHERE a.attname = ANY (held.names) AND key <> ALL (held.names)),
+      WHERE a.attname = ANY (held.names) AND NOT keys::name[] <@ held.names),
     base.typname = 'int8' AND s.seqtypid = 'int8'::regtype, base.typname IN ('int2', 'int4', 'int8'),
     coalesce(nullif(replace(pg_get_expr(d.adbin, d.adrelid),
                             format('nextval(%L::regclass)', c.oid::regclass), '?'), '?'), ''),
     pg_has_role(c.relowner, 'USAGE') AND has_sequence_privilege(s.seqrelid, 'SELECT'),
     c.oid::regclass, s.seqincrement, s.seqstart, s.seqmin, s.seqmax, s.seqcache, s.seqcycle
-  FROM unnest($1::text[], $2::name[]) WITH ORDINALITY listed(name, key, n)
+  FROM unnest($1::text[], $2::text[]) WITH ORDINALITY listed(name, keys, n)
   JOIN pg_attribute a ON a.attrelid = to_regclass(name) AND a.attnum > 0 AND NOT a.attisdropped
   JOIN pg_type t ON t.oid = a.atttypid
   JOIN pg_type base ON base.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
@@ -32,45 +35,110 @@ constexpr const char* feeds_sql = R"(
   JOIN pg_sequence s ON s.seqrelid = used.oid JOIN pg_class c ON c.oid = s.seqrelid
   ORDER BY n, a.attname, c.relname)";
 
-void read_values(pg::Connection& connection, std::vector<Feed>& feeds) {
-  std::string reads;
-  for (const Feed& feed : feeds) {
-    if (feed.owned) reads += "SELECT last_value, is_called FROM " + feed.sequence.name + ";";
+// Takes the tables, their buckets, and whether each has a schema of its own.
+constexpr const char* bucket_sequences_sql = R"(
+  WITH listed AS MATERIALIZED (
+    SELECT c.oid, c.relnamespace, bucket, own_schema
+    FROM unnest($1::text[], $2::bigint[], $3::boolean[]) u(name, bucket, own_schema)
+    JOIN pg_class c ON c.oid = to_regclass(name)
+  ), uses(sequence, bucket) AS (
+    SELECT d.refobjid, listed.bucket FROM pg_depend d JOIN pg_attrdef a ON a.oid = d.objid
+    LEFT JOIN listed ON listed.oid = coalesce(pg_partition_root(a.adrelid), a.adrelid)
+    WHERE d.classid = 'pg_attrdef'::regclass AND d.refclassid = 'pg_class'::regclass
+    UNION ALL SELECT d.objid, bucket FROM pg_depend d JOIN listed ON listed.oid = d.refobjid
+    WHERE d.classid = 'pg_class'::regclass AND d.refclassid = 'pg_class'::regclass
+    UNION ALL SELECT c.oid, bucket FROM pg_class c JOIN listed USING (relnamespace)
+    WHERE own_schema AND c.relkind = 'S')
+  SELECT seqrelid::regclass FROM uses JOIN pg_sequence ON seqrelid = sequence
+  GROUP BY seqrelid HAVING count(DISTINCT bucket) = 1 AND count(bucket) = count(*))";
+
+void read_values(pg::Connection& connection, const std::vector<Sequence*>& sequences) {
+  std::vector<std::string> reads;
+  reads.reserve(sequences.size());
+  for (const Sequence* const sequence : sequences) {
+    reads.push_back("SELECT last_value, is_called FROM " + sequence->name);
   }
-  if (reads.empty()) return;
-  const std::vector<pg::Result> values = connection.execute_all(reads);
-  auto value = values.begin();
-  for (Feed& feed : feeds) {
-    if (!feed.owned) continue;
-    feed.sequence.last_value = (*value)[0].integer(0);
-    feed.sequence.called = (*value++)[0].boolean(1);
+  auto sequence = sequences.begin();
+  for (const pg::Result& value : execute_in_batches(connection, reads)) {
+    (*sequence)->last_value = value[0].integer(0);
+    (*sequence++)->called = value[0].boolean(1);
   }
+}
+
+// From the name and the six columns of pg_sequence that follow it.
+Sequence sequence_at(const pg::Row& row, int name) {
+  return {row.text(name),
+          0,
+          false,
+          row.integer(name + 1),
+          row.integer(name + 2),
+          row.integer(name + 3),
+          row.integer(name + 4),
+          row.integer(name + 5),
+          row.boolean(name + 6)};
 }
 
 }  // namespace
 
 std::vector<Feed> describe_feeds(pg::Connection& connection, const Fleet& fleet) {
-  std::vector<std::string> names;
-  std::vector<std::string> keys;
-  for (const ShardedTable& table : fleet.tables) {
-    names.push_back(table.name.sql());
-    keys.push_back(table.sole_column());
-  }
+  return describe_feeds(connection, fleet.tables);
+}
+
+std::vector<Feed> describe_feeds(pg::Connection& connection,
+                                 const std::vector<ShardedTable>& tables) {
   std::vector<Feed> feeds;
-  for (const pg::Row row : connection.query(feeds_sql, {sql::array(names), sql::array(keys)})) {
-    feeds.push_back({fleet.tables.at(row.integer(0)).name,
-                     row.text(1),
-                     row.boolean(2),
-                     row.boolean(3),
-                     row.boolean(4),
-                     row.boolean(5) && row.view(6).empty(),
-                     row.text(6),
-                     row.boolean(7),
-                     {row.text(8), 0, false, row.integer(9), row.integer(10), row.integer(11),
-                      row.integer(12), row.integer(13), row.boolean(14)}});
+  for (const pg::Row row :
+       connection.query(feeds_sql, {names_array(tables), key_column_lists_array(tables)})) {
+    const ShardedTable& table = tables.at(row.integer(0));
+    // A whole table's rows meet no other shard's, so its ids only must not repeat.
+    feeds.push_back({table.name, row.text(1), row.boolean(2) && !table.position,
+                     row.boolean(3) && !table.position, row.boolean(4),
+                     row.boolean(5) && row.view(6).empty(), row.text(6), row.boolean(7),
+                     sequence_at(row, 8)});
   }
-  read_values(connection, feeds);
+  std::vector<Sequence*> readable;
+  for (Feed& feed : feeds) {
+    if (feed.owned) readable.push_back(&feed.sequence);
+  }
+  read_values(connection, readable);
   return feeds;
+}
+
+std::vector<Sequence> describe_sequences(pg::Connection& connection,
+                                         const std::set<std::string>& names) {
+  std::vector<Sequence> sequences;
+  if (names.empty()) return sequences;
+  for (const pg::Row row : connection.query(
+           "SELECT name, seqincrement, seqstart, seqmin, seqmax, seqcache, seqcycle"
+           " FROM unnest($1::text[]) name JOIN pg_sequence ON seqrelid = to_regclass(name)",
+           {sql::array(names)})) {
+    sequences.push_back(sequence_at(row, 0));
+  }
+  std::vector<Sequence*> all;
+  all.reserve(sequences.size());
+  for (Sequence& sequence : sequences) all.push_back(&sequence);
+  read_values(connection, all);
+  return sequences;
+}
+
+std::set<std::string> bucket_sequences(pg::Connection& connection,
+                                       const std::vector<ShardedTable>& tables) {
+  std::vector<std::string> names;
+  std::vector<std::string> buckets;
+  std::vector<std::string> own_schemas;
+  for (const ShardedTable& table : tables) {
+    if (!table.position) continue;
+    names.push_back(table.name.sql());
+    buckets.push_back(std::to_string(*table.position));
+    own_schemas.emplace_back(has_own_schema(table) ? "t" : "f");
+  }
+  if (names.empty()) return {};
+  const std::vector<std::string> found =
+      connection
+          .query(bucket_sequences_sql,
+                 {sql::array(names), sql::array(buckets), sql::array(own_schemas)})
+          .column(0);
+  return {found.begin(), found.end()};
 }
 
 const Feed* rival_of(const Feed& feed, const std::vector<Feed>& others) {

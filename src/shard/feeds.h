@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,7 @@ namespace ballast::shard {
 struct Feed {
   TableName table;
   std::string column;
-  bool is_key = false;      // It is the shard column.
+  bool is_key = false;      // It is a shard column.
   bool fleet_wide = false;  // A unique index holds it without the shard column.
   bool wide = false;        // Both column and sequence have 64 bits.
   bool verbatim = false;    // It is an integer that holds the sequence's values as they are.
@@ -22,8 +23,19 @@ struct Feed {
   Sequence sequence;        // Its value is read only if `owned`.
 };
 
-// In the order of the fleet's tables. Takes two round trips at most.
+// In the order of the fleet's tables. Takes few round trips.
 [[nodiscard]] std::vector<Feed> describe_feeds(pg::Connection& connection, const Fleet& fleet);
+[[nodiscard]] std::vector<Feed> describe_feeds(pg::Connection& connection,
+                                               const std::vector<ShardedTable>& tables);
+
+// Those of the named sequences that exist, with their values.
+[[nodiscard]] std::vector<Sequence> describe_sequences(pg::Connection& connection,
+                                                       const std::set<std::string>& names);
+
+// The sequences that serve one bucket alone: they are in its schema or feed its whole tables, and
+// feed no other table.
+[[nodiscard]] std::set<std::string> bucket_sequences(pg::Connection& connection,
+                                                     const std::vector<ShardedTable>& tables);
 
 // The feed of the same column on another shard, if ballast is to keep the two apart. It does not
 // where keys themselves are issued, where a sequence cycles, or where each shard's default mixes

@@ -2,9 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <map>
+#include <span>
+
 #include "core/error.h"
 #include "core/sql_text.h"
 #include "core/table_arrays.h"
+#include "core/text.h"
 #include "os/interrupt.h"
 #include "shard/sessions.h"
 
@@ -17,20 +21,70 @@ std::string tree_sql(const std::string& name) {
                      fmt::format("to_regclass({})", name));
 }
 
-std::string trigger_function(pg::Connection& connection, const std::string& key_column) {
-  const std::string name =
-      "ballast.fence_" + connection.query("SELECT left(md5($1), 12)", {key_column})[0].text(0);
-  // STABLE, so that the guard judges the snapshot that the statement itself read from.
-  const std::string body = fmt::format(R"(BEGIN
+struct Change {
+  TableName table;
+  std::string statements;  // Safe to run again.
+};
+
+std::string gentle_sql(const TableName& table, const std::string& statements) {
+  // The first lock stops no writer, and may wait long enough for autovacuum to give way.
+  return fmt::format(
+      "SET LOCAL lock_timeout = '3s'; SET LOCAL idle_in_transaction_session_timeout = '2s';"
+      "LOCK TABLE {} IN SHARE UPDATE EXCLUSIVE MODE; SET LOCAL lock_timeout = '100ms'; {};"
+      "COMMIT;",
+      table.sql(), statements);
+}
+
+// Says whether the transactions got their locks. The first is begun for them.
+bool try_to_run(pg::Connection& connection, const std::string& transactions) {
+  try {
+    const pg::Transaction first(connection);
+    connection.execute(transactions);
+    return true;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::timed_out || !connection.is_open()) throw;
+    return false;
+  }
+}
+
+// As alter_gently() for each, in few round trips while no lock is in the way.
+void alter_each(pg::Connection& connection, std::span<const Change> changes, Seconds limit) {
+  constexpr std::size_t batch_size = 32;
+  while (!changes.empty()) {
+    const std::span batch = changes.first(std::min(batch_size, changes.size()));
+    changes = changes.subspan(batch.size());
+    std::vector<std::string> transactions;
+    for (const Change& change : batch) {
+      transactions.push_back(gentle_sql(change.table, change.statements));
+    }
+    if (batch.size() > 1 && try_to_run(connection, join(transactions, "BEGIN;"))) continue;
+    for (const Change& change : batch) {
+      alter_gently(connection, change.table, change.statements, limit);
+    }
+  }
+}
+
+std::string trigger_body(const ShardedTable& table) {
+  if (table.position) {
+    return "DECLARE key ballast.pin.key%TYPE := TG_ARGV[0];"
+           " BEGIN PERFORM ballast.guard(key); RETURN NULL; END";
+  }
+  return fmt::format(R"(BEGIN
   IF TG_OP = 'INSERT' THEN NULL;
-  ELSIF ballast.salted(OLD.{0}) THEN PERFORM ballast.guard_row(OLD.{0}, OLD);
-  ELSE PERFORM ballast.guard(OLD.{0}); END IF;
+  ELSIF ballast.salted({0}) THEN PERFORM ballast.guard_row({0}, OLD);
+  ELSE PERFORM ballast.guard({0}); END IF;
   IF TG_OP = 'DELETE' THEN NULL;
-  ELSIF ballast.salted(NEW.{0}) THEN PERFORM ballast.guard_row(NEW.{0}, NEW);
-  ELSIF (NEW.{0} = OLD.{0}) IS NOT TRUE THEN PERFORM ballast.guard(NEW.{0}); END IF;
+  ELSIF ballast.salted({1}) THEN PERFORM ballast.guard_row({1}, NEW);
+  ELSIF TG_OP = 'INSERT' OR ({1} = {0}) IS NOT TRUE THEN PERFORM ballast.guard({1}); END IF;
   RETURN NULL;
 END)",
-                                       sql::identifier(key_column));
+                     table.key_sql("OLD."), table.key_sql("NEW."));
+}
+
+std::string create_function(pg::Connection& connection, const std::string& body) {
+  const std::string name =
+      "ballast.fence_" + connection.query("SELECT left(md5($1), 12)", {body})[0].text(0);
+  // STABLE, so that the guard judges the snapshot that the statement itself read from.
   connection.execute(
       fmt::format("CREATE OR REPLACE FUNCTION {}() RETURNS trigger LANGUAGE plpgsql STABLE AS {}",
                   name, sql::literal(body)));
@@ -44,36 +98,51 @@ std::string always(const std::string& table, const std::string& name, const std:
       table, name, event, action);
 }
 
-std::string fence_statements(pg::Connection& connection, const ShardedTable& table) {
-  const std::string function = trigger_function(connection, table.sole_column());
-  const std::string key = sql::identifier(table.sole_column());
+std::string row_triggers(const ShardedTable& table, const std::string& function) {
+  const std::string old_key = table.key_sql("OLD.");
+  const std::string new_key = table.key_sql("NEW.");
   const auto row_trigger = [&](const char* name, const char* event, const std::string& when) {
     return always(table.name.sql(), name, event,
                   fmt::format("FOR EACH ROW WHEN (current_setting('ballast.mover', true)"
-                              " IS DISTINCT FROM 'on' AND ({})) EXECUTE FUNCTION {}()",
-                              when, function));
+                              " IS DISTINCT FROM 'on' AND ({})) EXECUTE FUNCTION {}({})",
+                              when, function, table.position ? table.key_sql() : ""));
   };
+  const std::string leaves = fmt::format("ballast.unsettled({})", old_key);
+  const std::string arrives = fmt::format("ballast.unsettled({})", new_key);
   // Triggers fire in order of name. These come before those of foreign keys ("RI_..."), so that
   // a write to the wrong shard fails as such, and not as a missing parent.
-  std::string statements =
-      row_trigger(R"("Ballast_insert")", "AFTER INSERT",
-                  fmt::format("ballast.unsettled(NEW.{})", key)) +
-      row_trigger(R"("Ballast_update")", "AFTER UPDATE",
-                  fmt::format("ballast.unsettled(OLD.{0}) OR (NEW.{0} IS DISTINCT FROM OLD.{0}"
-                              " AND ballast.unsettled(NEW.{0}))",
-                              key)) +
-      row_trigger(R"("Ballast_delete")", "AFTER DELETE",
-                  fmt::format("ballast.unsettled(OLD.{})", key));
-  for (const pg::Row part :
-       connection.query("SELECT relid FROM " + tree_sql("$1"), {table.name.sql()})) {
-    statements += always(part.text(0), R"("Ballast_truncate")", "BEFORE TRUNCATE",
-                         "EXECUTE FUNCTION ballast.refuse_truncate()");
+  return row_trigger(R"("Ballast_insert")", "AFTER INSERT", arrives) +
+         row_trigger(R"("Ballast_update")", "AFTER UPDATE",
+                     table.position ? leaves
+                                    : fmt::format("{} OR ({} IS DISTINCT FROM {} AND {})", leaves,
+                                                  new_key, old_key, arrives)) +
+         row_trigger(R"("Ballast_delete")", "AFTER DELETE", leaves);
+}
+
+// Creates the functions that the triggers call.
+std::vector<Change> fences_of(pg::Connection& connection, const std::vector<ShardedTable>& tables) {
+  std::vector<Change> fences;
+  std::map<std::string, std::string> functions;
+  for (const ShardedTable& table : tables) {
+    const auto [function, is_new] = functions.try_emplace(trigger_body(table));
+    if (is_new) function->second = create_function(connection, function->first);
+    fences.push_back({table.name, row_triggers(table, function->second)});
   }
-  return statements;
+  for (const pg::Row part : connection.query(
+           "SELECT n - 1, relid FROM unnest($1::text[]) WITH ORDINALITY listed(name, n), LATERAL " +
+               tree_sql("listed.name"),
+           {names_array(tables)})) {
+    fences.at(part.integer(0)).statements +=
+        part.is_null(1) ? ""
+                        : always(part.text(1), R"("Ballast_truncate")", "BEFORE TRUNCATE",
+                                 "EXECUTE FUNCTION ballast.refuse_truncate()");
+  }
+  return fences;
 }
 
 void drop_matching(pg::Connection& connection, const std::string& condition,
                    const std::string& value, Seconds limit) {
+  std::vector<Change> drops;
   for (const pg::Row row : connection.query(fmt::format(R"(
       SELECT n.nspname, c.relname,
         string_agg(format('DROP TRIGGER IF EXISTS %I ON %s;', t.tgname, c.oid::regclass), '')
@@ -83,8 +152,9 @@ void drop_matching(pg::Connection& connection, const std::string& condition,
       GROUP BY 1, 2)",
                                                         condition),
                                             {value})) {
-    alter_gently(connection, {row.text(0), row.text(1)}, row.text(2), limit);
+    drops.push_back({{row.text(0), row.text(1)}, row.text(2)});
   }
+  alter_each(connection, drops, limit);
 }
 
 }  // namespace
@@ -93,18 +163,7 @@ void alter_gently(pg::Connection& connection, const TableName& table, const std:
                   Seconds limit) {
   const auto deadline = after(limit);
   for (Seconds pause(0.02);; pause = std::min(pause * 2, Seconds(1))) {
-    try {
-      // The first lock stops no writer, and may wait long enough for autovacuum to give way.
-      pg::Transaction transaction(connection);
-      connection.execute(fmt::format(
-          "SET LOCAL lock_timeout = '3s'; SET LOCAL idle_in_transaction_session_timeout = '2s';"
-          "LOCK TABLE {} IN SHARE UPDATE EXCLUSIVE MODE; SET LOCAL lock_timeout = '100ms'; {};"
-          "COMMIT",
-          table.sql(), statements));
-      return;
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::timed_out || !connection.is_open()) throw;
-    }
+    if (try_to_run(connection, gentle_sql(table, statements))) return;
     if (Clock::now() >= deadline) {
       throw Error(ErrorKind::timed_out,
                   fmt::format("could not lock table \"{}\" on {}: timed out after {}",
@@ -120,26 +179,38 @@ std::vector<ShardedTable> unfenced(pg::Connection& connection,
                                    const std::vector<ShardedTable>& tables) {
   std::vector<ShardedTable> lacking;
   for (const pg::Row row : connection.query(fmt::format(R"(
-      SELECT DISTINCT listed.n FROM unnest($1::text[]) WITH ORDINALITY listed(name, n), LATERAL {}
+      SELECT DISTINCT listed.n, relid IS NULL
+      FROM unnest($1::text[]) WITH ORDINALITY listed(name, n), LATERAL {}
       WHERE 4 <> (SELECT count(*) FROM pg_trigger WHERE tgrelid = relid AND tgenabled = 'A'
         AND tgname IN ('Ballast_insert', 'Ballast_update', 'Ballast_delete', 'Ballast_truncate'))
       ORDER BY 1)",
                                                         tree_sql("listed.name")),
                                             {names_array(tables)})) {
-    lacking.push_back(tables.at(row.integer(0) - 1));
+    const ShardedTable& table = tables.at(row.integer(0) - 1);
+    if (!table.position || !row.boolean(1)) lacking.push_back(table);
   }
   return lacking;
 }
 
 void install_fence(pg::Connection& connection, const std::vector<ShardedTable>& tables) {
-  for (const ShardedTable& table : unfenced(connection, tables)) {
-    alter_gently(connection, table.name, fence_statements(connection, table));
-  }
+  alter_each(connection, fences_of(connection, unfenced(connection, tables)), Seconds(20));
+}
+
+void fence_new_tables(pg::Connection& connection, const std::vector<ShardedTable>& tables) {
+  std::string statements;
+  for (const Change& fence : fences_of(connection, tables)) statements += fence.statements;
+  if (!statements.empty()) connection.execute(statements);
 }
 
 void remove_fence(pg::Connection& connection, const TableName& table) {
-  drop_matching(connection, "c.oid IN (SELECT relid FROM " + tree_sql("$1") + ")", table.sql(),
-                Seconds(20));
+  remove_fences(connection, {{table}});
+}
+
+void remove_fences(pg::Connection& connection, const std::vector<ShardedTable>& tables) {
+  drop_matching(
+      connection,
+      "c.oid IN (SELECT relid FROM unnest($1::text[]) name, LATERAL " + tree_sql("name") + ")",
+      names_array(tables), Seconds(20));
 }
 
 void drop_triggers(pg::Connection& connection, const std::string& name, Seconds limit) {

@@ -15,6 +15,7 @@ void alter_gently(pg::Connection& connection, const TableName& table, const std:
                   Seconds limit = Seconds(20));
 
 // The tables of the list, if any, on which a trigger of the fence is missing or not always on.
+// A whole table that is not there needs none.
 [[nodiscard]] std::vector<ShardedTable> unfenced(pg::Connection& connection,
                                                  const std::vector<ShardedTable>& tables);
 
@@ -22,8 +23,12 @@ void alter_gently(pg::Connection& connection, const TableName& table, const std:
 // Call outside a transaction; fails as alter_gently() does.
 void install_fence(pg::Connection& connection, const std::vector<ShardedTable>& tables);
 
+// The same inside a transaction, for tables that it has created.
+void fence_new_tables(pg::Connection& connection, const std::vector<ShardedTable>& tables);
+
 // Takes every trigger of ballast off the table and its partitions.
 void remove_fence(pg::Connection& connection, const TableName& table);
+void remove_fences(pg::Connection& connection, const std::vector<ShardedTable>& tables);
 
 // Drops the triggers with exactly this name, on whichever tables have them.
 void drop_triggers(pg::Connection& connection, const std::string& name, Seconds limit);

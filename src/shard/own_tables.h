@@ -44,7 +44,7 @@ END $$)";
 inline constexpr std::string_view application_tables_sql = R"((
   SELECT c.oid, n.nspname, c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
   WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition
-    AND n.nspname !~ '^(pg_|information_schema$)'
+    AND n.nspname !~ '^(pg_|ballast_twin_|information_schema$)'
     AND CASE WHEN n.nspname <> 'ballast' THEN true ELSE c.relname !~ '^queue_[0-9]'
       AND obj_description(c.oid, 'pg_class') IS DISTINCT FROM 'Part of ballast' END
   ) application)";

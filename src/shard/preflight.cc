@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "core/whole_tables.h"
 #include "os/log.h"
 #include "shard/preflight/checks.h"
 
@@ -20,6 +21,8 @@ using checks::Site;
 
 // The search holds a snapshot, and no snapshot of ballast's is unbounded (I6).
 constexpr Seconds clash_search_limit(60);
+// A flaw of one bucket's tables is usually that of thousands.
+constexpr int most_listed = 50;
 
 // Runs checks that read the application's rows. One can fail for a reason that another has named,
 // such as a missing column or row security, and must not hide the rest.
@@ -67,6 +70,13 @@ void probe_together(const std::vector<Site*>& sites, bool one_way, Probes& probe
   probes.run("sequences", [&] { checks::sequences(sites, one_way, findings); });
 }
 
+void require_whole_buckets(const Fleet& fleet, const Slice& slice) {
+  if ((slice.keys.empty() && !slice.ways) || !has_whole_tables(fleet)) return;
+  throw Error(ErrorKind::refused, "cannot move a single key",
+              "The fleet keeps whole tables for each bucket.",
+              R"(Move the key's bucket, which "ballast locate KEY" gives as its position.)");
+}
+
 Findings without_repeats(Findings findings) {
   std::set<std::string> seen;
   std::erase_if(findings,
@@ -76,24 +86,29 @@ Findings without_repeats(Findings findings) {
 
 }  // namespace
 
-std::vector<Finding> preflight_adoption(const Fleet& fleet, pg::Connection& connection) {
+std::vector<Finding> preflight_adoption(const Fleet& fleet, pg::Connection& connection,
+                                        const RangeSet& owned) {
   Findings findings;
-  Site site(fleet, connection);
+  Site site(fleet, connection, RangeSet(Range{}));
   checks::adoptable(site, findings);
+  checks::whole_tables_present(Site(fleet, connection, owned), findings);
   return findings;
 }
 
 std::vector<Finding> preflight_move(const Fleet& fleet, pg::Connection& source,
                                     pg::Connection& target, const Slice& slice,
                                     const Slice& stale) {
+  require_whole_buckets(fleet, slice);
   Findings findings;
-  Site from(fleet, source);
-  Site to(fleet, target);
+  Site from(fleet, source, slice.ranges);
+  Site to(fleet, target, slice.ranges);
+  checks::whole_tables_present(from, findings);
   check_alone(from, findings);
   check_alone(to, findings);
   checks::change_capture(from, findings);
   checks::same_server_kind(from, to, findings);
   checks::same_columns(from, to, findings);
+  checks::same_whole_tables(from, to, findings);
   checks::known_types(from, to, findings);
 
   Probes probes(findings);
@@ -114,7 +129,9 @@ std::vector<Finding> preflight_fleet(const Fleet& fleet, const std::vector<Holde
   std::deque<Site> storage;
   std::vector<Site*> sites;
   for (const Holder& shard : shards) {
-    Site& site = *sites.emplace_back(&storage.emplace_back(fleet, *shard.connection));
+    Site& site =
+        *sites.emplace_back(&storage.emplace_back(fleet, *shard.connection, shard.owned.ranges));
+    checks::whole_tables_present(site, findings);
     check_alone(site, findings);
     checks::change_capture(site, findings);
     if (sites.size() == 1) continue;
@@ -147,19 +164,20 @@ std::string list_findings(const std::vector<Finding>& findings, bool blocking) {
   std::string list;
   int count = 0;
   for (const Finding& finding : findings) {
-    if (finding.blocks != blocking) continue;
-    list += fmt::format("\n{:>2}. {}\n    {}", ++count, finding.problem,
+    if (finding.blocks != blocking || ++count > most_listed) continue;
+    list += fmt::format("\n{:>2}. {}\n    {}", count, finding.problem,
                         replace_all(finding.remedy, "\n", "\n      "));
   }
-  return list;
+  return count > most_listed ? fmt::format("{}\n    and {} more", list, count - most_listed) : list;
 }
 
 void refuse_if_blocked(const std::string& action, const std::vector<Finding>& findings) {
   int count = 0;
+  int notes = 0;
   for (const Finding& finding : findings) {
     if (finding.blocks) {
       ++count;
-    } else {
+    } else if (++notes <= most_listed) {
       log::info("note: {}. {}", finding.problem, finding.remedy);
     }
   }

@@ -17,13 +17,16 @@ struct Finding {
   bool operator==(const Finding&) const = default;
 };
 
-// What keeps the fence from being put on this database's tables at all. Changes nothing.
+// What keeps the fence from being put on this database's tables at all, given the ranges that
+// it owns. Changes nothing.
 [[nodiscard]] std::vector<Finding> preflight_adoption(const Fleet& fleet,
-                                                      pg::Connection& connection);
+                                                      pg::Connection& connection,
+                                                      const RangeSet& owned = {});
 
 // Everything that stands in the way of moving `slice` from `source` to `target`, both connected
 // as ballast's role. Changes nothing. `stale` is the part of the slice for which the target still
-// holds old rows of an earlier move; rows of the rest must not be there yet.
+// holds old rows of an earlier move; rows of the rest must not be there yet. The target
+// may lack whole tables. Fails with `refused` for a single key of a fleet that has any.
 [[nodiscard]] std::vector<Finding> preflight_move(const Fleet& fleet, pg::Connection& source,
                                                   pg::Connection& target, const Slice& slice,
                                                   const Slice& stale);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
 #include "core/error.h"
@@ -42,19 +43,41 @@ void restart(pg::Connection& target, const Sequence& sequence, std::int64_t valu
   }
 }
 
+// A bucket's own sequence goes on along the source's stride. Nothing uses it on the target yet.
+std::vector<SequenceMark> carry_over(const std::set<std::string>& names, pg::Connection& source,
+                                     pg::Connection& target) {
+  std::vector<SequenceMark> marks;
+  std::string statements;
+  for (const Sequence& sequence : describe_sequences(source, names)) {
+    const auto value = sequence.cycles ? sequence.next() : value_ahead(sequence, sequence);
+    if (!value) {
+      throw Error(ErrorKind::refused,
+                  fmt::format("sequence {} on {} is used up", sequence.name, source.label()), "",
+                  "Widen its bounds on both shards.");
+    }
+    statements += fmt::format("SELECT setval({}, {}, false);", sql::literal(sequence.name), *value);
+    if (!sequence.cycles) marks.push_back({sequence.name, *value, sequence.ascending()});
+  }
+  if (!statements.empty()) target.execute(statements);
+  return marks;
+}
+
 }  // namespace
 
 std::vector<SequenceMark> advance_sequences(const Fleet& fleet, pg::Connection& source,
                                             pg::Connection& target) {
-  const std::vector<Feed> sources = describe_feeds(source, fleet);
-  if (sources.empty()) return {};
-  const std::vector<Feed> targets = describe_feeds(target, fleet);
-  // Preflight found these disjoint, or they issue keys. They may feed other columns too.
+  // Preflight found these disjoint, or they issue keys, or they are carried over.
   std::set<std::string> left_alone;
+  std::ranges::set_intersection(bucket_sequences(source, fleet.tables),
+                                bucket_sequences(target, fleet.tables),
+                                std::inserter(left_alone, left_alone.end()));
+  std::vector<SequenceMark> marks = carry_over(left_alone, source, target);
+  const std::vector<Feed> sources = describe_feeds(source, fleet);
+  if (sources.empty()) return marks;
+  const std::vector<Feed> targets = describe_feeds(target, fleet);
   for (const Feed& feed : targets) {
     if (feed.fleet_wide || feed.is_key) left_alone.insert(feed.sequence.name);
   }
-  std::vector<SequenceMark> marks;
   std::set<std::pair<std::string, std::string>> done;
   for (const Feed& feed : sources) {
     const Feed* const rival = rival_of(feed, targets);

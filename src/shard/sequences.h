@@ -21,7 +21,7 @@ struct SequenceMark {
 // stride, past the source's value and some headroom, and never backwards. Leaves disjoint ones
 // alone, and takes no lock where the target is ahead already. Call before each attempt to cut over,
 // outside a transaction. Fails with `timed_out` if a sequence stayed in use, or with `refused` if
-// it has no room left.
+// it has no room left. `fleet` lists only the whole tables that move.
 [[nodiscard]] std::vector<SequenceMark> advance_sequences(const Fleet& fleet,
                                                           pg::Connection& source,
                                                           pg::Connection& target);

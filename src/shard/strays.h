@@ -20,11 +20,18 @@ struct Strays {
   std::string example_key;
 };
 
-// One entry for each of the fleet's tables, given all that the shard may hold. Reads each table,
-// or at most about a gigabyte of it.
+// One entry for each of the fleet's tables that could have any, given all that the shard may hold.
+// Reads each such table, or at most about a gigabyte of it.
 [[nodiscard]] std::vector<Strays> count_strays(pg::Connection& connection, const Fleet& fleet,
                                                const std::string& name,
                                                const std::vector<Slice>& held);
+
+// Among a few rows of a few whole tables, those whose key is of another bucket than their table.
+struct Misfiled {
+  std::int64_t rows = 0;
+  std::int64_t rows_read = 0;
+};
+[[nodiscard]] Misfiled sample_misfiled(pg::Connection& connection, const Fleet& fleet);
 
 inline constexpr const char* strays_remedy =
     "A shard refuses writes to such rows. Carry them to their owner, or delete them, in a session "

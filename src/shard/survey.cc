@@ -46,7 +46,7 @@ std::string row_bytes_sql(const Table& table) {
 
 std::string way_here_sql(const Table& table, const KeyFunction& function,
                          const std::vector<Ways>& salted) {
-  const std::string key = "r." + sql::identifier(table.key_column);
+  const std::string key = table.key_sql("r.");
   std::string cases;
   for (const Ways& ways : salted) {
     const std::string salt =
@@ -78,18 +78,43 @@ std::string leaf_sql(const Leaf& leaf, const std::string& groups, const std::str
       leaf.oid, static_cast<double>(leaf.pages) / static_cast<double>(pages), pages - 1, grouped);
 }
 
+std::string key_cast(const KeyFunction& function) {
+  return sql_type(function.type) + (function.type == KeyType::text ? R"( COLLATE "C")" : "");
+}
+
+// A whole table weighs what its files do, so none of it is read. Empty if there is no such table.
+std::string whole_tables_sql(const std::vector<Table>& tables, const KeyFunction& function) {
+  std::vector<std::string> leaves;
+  for (const Table& table : tables) {
+    for (const Leaf& leaf : table.leaves) {
+      if (!table.position || leaf.pages == 0) continue;
+      leaves.push_back(
+          fmt::format("({}, {}, {}, {})", leaf.oid, table.key_sql(), leaf.rows, leaf.bytes));
+    }
+  }
+  if (leaves.empty()) return "";
+  return fmt::format(
+      "SELECT leaf, NULL::integer AS stratum, key::{} AS key, NULL::boolean AS way_here,"
+      " coalesce(nullif(pg_stat_get_live_tuples(leaf), 0), greatest(rows, 0))::float8 AS rows,"
+      " bytes::float8 FROM (VALUES {}) whole(leaf, key, rows, bytes)",
+      key_cast(function), join(leaves, ","));
+}
+
 // Shares the sample among tables, and then among their leaves, by their size on disk.
 std::vector<std::string> leaves_sql(const std::vector<Table>& tables, const KeyFunction& function,
                                     const SurveyRequest& request, bool& exact) {
   const auto sample_bytes = static_cast<double>(request.sample_bytes);
   double all_bytes = 0;
-  for (const Table& table : tables) all_bytes += bytes_of(table);
+  for (const Table& table : tables) all_bytes += table.position ? 0 : bytes_of(table);
   std::vector<std::string> parts;
+  if (std::string whole = whole_tables_sql(tables, function); !whole.empty()) {
+    parts.push_back(std::move(whole));
+  }
   for (const Table& table : tables) {
-    const std::string groups = fmt::format(
-        "r.{}::{}{} AS key, {} AS way_here", sql::identifier(table.key_column),
-        sql_type(function.type), function.type == KeyType::text ? R"( COLLATE "C")" : "",
-        way_here_sql(table, function, request.salted));
+    if (table.position) continue;
+    const std::string groups =
+        fmt::format("{}::{} AS key, {} AS way_here", table.key_sql("r."), key_cast(function),
+                    way_here_sql(table, function, request.salted));
     const std::string row_bytes = row_bytes_sql(table);
     const double table_bytes = bytes_of(table);
     for (const Leaf& leaf : table.leaves) {

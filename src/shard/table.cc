@@ -30,7 +30,7 @@ bool streamed(const Table& table, const std::vector<std::string>& columns) {
            const Column* const column = table.column(name);
            // A row without a key is in no slice, so that column may hold NULLs.
            return column != nullptr && column->generated.empty() &&
-                  (column->not_null || name == table.key_column);
+                  (column->not_null || name == table.sole_column());
          });
 }
 

@@ -6,19 +6,19 @@
 namespace ballast::shard::checks {
 namespace {
 
-void shard_column(const Site& site, const Table& table, Findings& findings) {
-  const Column* const key = table.column(table.key_column);
+void shard_column(const Site& site, const Table& table, std::size_t part, Findings& findings) {
+  const Column* const key = table.column(table.key_columns[part]);
+  const KeyType wanted = part_type(site.fleet.key, part);
   const auto refuse = [&](const std::string& problem, const std::string& remedy) {
     findings.push_back({true,
-                        fmt::format("shard column \"{}\" of {} {}", table.key_column,
+                        fmt::format("shard column \"{}\" of {} {}", table.key_columns[part],
                                     site.name_of(table), problem),
                         remedy});
   };
   if (key == nullptr) {
     refuse("does not exist", "Give every shard the same columns.");
-  } else if (key_type_of(key->base_type) != site.fleet.key.type) {
-    refuse(fmt::format("has type {}, but the fleet's keys are {}", key->type,
-                       sql_type(site.fleet.key.type)),
+  } else if (key_type_of(key->base_type) != wanted) {
+    refuse(fmt::format("has type {}, but the fleet's keys are {}", key->type, sql_type(wanted)),
            "Change the column's type, or name another shard column.");
   } else if (key->base_type == "bpchar") {
     refuse(fmt::format("has type {}, in which equal keys can differ by their padding", key->type),
@@ -33,10 +33,10 @@ void shard_column(const Site& site, const Table& table, Findings& findings) {
 
 void adoptable(Site& site, Findings& findings) {
   for (const Table& table : site.tables) {
-    if (table.oid != 0) {
-      shard_column(site, table, findings);
-      continue;
+    for (std::size_t part = 0; table.oid != 0 && part < table.key_columns.size(); ++part) {
+      shard_column(site, table, part, findings);
     }
+    if (table.oid != 0 || table.position) continue;
     findings.push_back({true, site.name_of(table) + " does not exist",
                         fmt::format("Create it there, or run \"ballast table remove {}\".",
                                     shell_word(table.name.display()))});
@@ -46,8 +46,8 @@ void adoptable(Site& site, Findings& findings) {
       SELECT c.oid::regclass FROM part JOIN pg_class c ON c.oid = relid
       WHERE NOT pg_has_role(c.relowner, 'USAGE') ORDER BY n, c.relname;)" +
       site.with_parts + R"(
-      SELECT DISTINCT n, l.collname FROM part
-      JOIN pg_attribute a ON a.attrelid = relid AND a.attname = key
+      SELECT DISTINCT n, l.collname, a.attname FROM part
+      JOIN pg_attribute a ON a.attrelid = relid AND a.attname = ANY (keys)
       JOIN pg_collation l ON l.oid = a.attcollation WHERE NOT l.collisdeterministic)");
   if (!results[0][0].boolean(0)) {
     findings.push_back(
@@ -67,7 +67,7 @@ void adoptable(Site& site, Findings& findings) {
         {true,
          fmt::format(R"(shard column "{}" of {} has the nondeterministic collation "{}", so equal )"
                      "keys could have different positions",
-                     table.key_column, site.name_of(table), row.view(1)),
+                     row.view(2), site.name_of(table), row.view(1)),
          "Give the column a deterministic collation, and store keys in one spelling."});
   }
   if (site.fleet.key.type == KeyType::text && site.encoding != "UTF8" &&

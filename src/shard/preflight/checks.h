@@ -16,11 +16,12 @@ using Findings = std::vector<Finding>;
 
 // One shard, and what several checks need to know of it.
 struct Site {
-  Site(const Fleet& fleet, pg::Connection& connection);
+  // Of whole tables, it looks only at those of `buckets`.
+  Site(const Fleet& fleet, pg::Connection& connection, const RangeSet& buckets = {});
 
   // `table "t" on shard "a"`
   [[nodiscard]] std::string name_of(const Table& table) const;
-  // Whether the table is there with its shard column, so that its rows can be looked at.
+  // Whether the table is there with its shard columns, so that its rows can be looked at.
   [[nodiscard]] bool has(std::size_t table) const;
   // The condition for the slice's rows in a table, named `alias` if one is given.
   [[nodiscard]] std::string rows_of(const Slice& slice, std::size_t table,
@@ -34,14 +35,19 @@ struct Site {
   std::string role;       // Quoted where need be.
   std::string database;   // Likewise.
   std::string encoding;
-  std::vector<Table> tables;  // In the fleet's order, missing ones included.
-  // The start of a statement: a WITH clause that defines part(n, root, relid, key), a row for each
+  // Missing ones included. Whole tables come last, so that all sites number the others alike.
+  std::vector<Table> tables;
+  // The start of a statement: a WITH clause that defines part(n, root, relid, keys), a row for each
   // table that exists and each partition below it. `n` is the index into `tables`.
   std::string with_parts;
 };
 
 // adoption.cc
 void adoptable(Site& site, Findings& findings);
+
+// whole_tables.cc
+void whole_tables_present(const Site& owner, Findings& findings);
+void same_whole_tables(Site& source, Site& target, Findings& findings);
 
 // server.cc
 void privileges(Site& site, Findings& findings);
@@ -73,5 +79,8 @@ void unique_values(Site& source, Site& target, const Slice& slice, Clock::time_p
 
 // sequences.cc. With `one_way`, the sites are a source and its target.
 void sequences(const std::vector<Site*>& sites, bool one_way, Findings& findings);
+
+// The type that the key function wants of a table's shard column, by its place.
+[[nodiscard]] KeyType part_type(const KeyFunction& function, std::size_t part);
 
 }  // namespace ballast::shard::checks

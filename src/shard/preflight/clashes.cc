@@ -2,6 +2,7 @@
 
 #include "core/sql_text.h"
 #include "core/text.h"
+#include "shard/batches.h"
 #include "shard/preflight/checks.h"
 #include "shard/strays.h"
 
@@ -17,7 +18,7 @@ constexpr const char* indexes_sql = R"(
   SELECT n, i.indexrelid::regclass, relid::regclass,
     concat_ws(' AND ', 'true', pg_get_expr(i.indpred, relid),
               CASE WHEN bounds !~ 'satisfies_hash_partition' THEN bounds END),
-    i.indnullsnotdistinct, keys.*
+    i.indnullsnotdistinct, held.*
   FROM part JOIN pg_index i ON i.indrelid = relid AND i.indisunique AND i.indisready
   JOIN pg_class c ON c.oid = i.indexrelid AND NOT c.relispartition,
   pg_get_partition_constraintdef(relid) bounds, LATERAL (
@@ -25,7 +26,7 @@ constexpr const char* indexes_sql = R"(
       array_agg(format_type(coalesce(a.atttypid, own.atttypid), -1) ORDER BY place) AS types,
       array_agg(format('%s OPERATOR(%s.%s)', 'COLLATE ' || nullif(coll, 0)::regcollation::text,
                        o.oprnamespace::regnamespace, o.oprname) ORDER BY place) AS equals,
-      bool_or(a.attname = part.key) AS has_key
+      part.keys <@ array_agg(a.attname) AS has_key
     FROM unnest(i.indkey::int2[], i.indclass::oid[], i.indcollation::oid[])
       WITH ORDINALITY term(attnum, class, coll, place)
     JOIN pg_opclass k ON k.oid = term.class
@@ -33,8 +34,8 @@ constexpr const char* indexes_sql = R"(
       = (k.opcfamily, k.opcintype, k.opcintype, 3)
     JOIN pg_operator o ON o.oid = m.amopopr
     JOIN pg_attribute own ON (own.attrelid, own.attnum) = (c.oid, place)
-    LEFT JOIN pg_attribute a ON (a.attrelid, a.attnum) = (relid, term.attnum)) keys
-  WHERE keys.has_key IS NOT TRUE AND keys.terms IS NOT NULL ORDER BY n, c.relname)";
+    LEFT JOIN pg_attribute a ON (a.attrelid, a.attnum) = (relid, term.attnum)) held
+  WHERE held.has_key IS NOT TRUE AND held.terms IS NOT NULL ORDER BY n, c.relname)";
 
 struct UniqueIndex {
   std::size_t table = 0;
@@ -132,18 +133,17 @@ bool search(Site& source, Site& target, const UniqueIndex& index, const Slice& s
 void slice_absent(Site& target, const Slice& slice, const Slice& stale, Findings& findings) {
   if (slice == stale) return;
   std::vector<const Table*> probed;
-  std::string statements;
+  std::vector<std::string> statements;
   for (std::size_t n = 0; n < target.tables.size(); ++n) {
     if (!target.has(n)) continue;
     const Table& table = *probed.emplace_back(&target.tables[n]);
     // With LIMIT the planner would bet on an early match and scan, where an index finds none at
     // once.
-    statements += fmt::format("SELECT count(*), min({}::text) FROM {} WHERE {} AND NOT {};",
-                              sql::identifier(table.key_column), table.name.sql(),
-                              target.rows_of(slice, n), target.rows_of(stale, n));
+    statements.push_back(fmt::format("SELECT count(*), min({}::text) FROM {} WHERE {} AND NOT {}",
+                                     table.key_sql(), table.name.sql(), target.rows_of(slice, n),
+                                     target.rows_of(stale, n)));
   }
-  if (probed.empty()) return;
-  const std::vector<pg::Result> results = target.connection.execute_all(statements);
+  const std::vector<pg::Result> results = execute_in_batches(target.connection, statements);
   for (std::size_t n = 0; n < probed.size(); ++n) {
     const pg::Row found = results[n][0];
     if (found.integer(0) == 0) continue;
@@ -168,6 +168,7 @@ void unique_values(Site& source, Site& target, const Slice& slice, Clock::time_p
                             row.array(5),
                             row.array(6),
                             row.array(7)};
+    if (target.tables[index.table].position) continue;
     if (!source.has(index.table) || !target.has(index.table)) continue;
     std::vector<std::string> clashes;
     if (!search(source, target, index, slice, deadline, clashes)) {

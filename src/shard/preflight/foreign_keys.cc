@@ -5,7 +5,6 @@
 
 #include "core/settings.h"
 #include "core/shell_word.h"
-#include "core/sql_text.h"
 #include "core/text.h"
 #include "shard/preflight/checks.h"
 
@@ -19,9 +18,11 @@ const Setting same_key_foreign_keys{
 // Every foreign key with a sharded table at either end.
 constexpr const char* foreign_keys_sql = R"(
   SELECT c.conname, child.n, parent.n, c.conrelid::regclass, c.confrelid::regclass,
-    EXISTS (SELECT FROM unnest(c.conkey, c.confkey) pair(own, other)
-            JOIN pg_attribute a ON (a.attrelid, a.attnum, a.attname) = (c.conrelid, own, child.key)
-            JOIN pg_attribute b ON (b.attrelid, b.attnum, b.attname) = (c.confrelid, other, parent.key)),
+    cardinality(child.keys) > 0 AND cardinality(child.keys) = (
+      SELECT count(DISTINCT a.attname) FROM unnest(c.conkey, c.confkey) pair(own, other)
+      JOIN pg_attribute a ON (a.attrelid, a.attnum) = (c.conrelid, own)
+      JOIN pg_attribute b ON (b.attrelid, b.attnum) = (c.confrelid, other)
+      WHERE array_position(child.keys, a.attname) = array_position(parent.keys, b.attname)),
     (SELECT string_agg(format('parent.%I OPERATOR(%s.%s) child.%I', b.attname,
                               o.oprnamespace::regnamespace, o.oprname, a.attname), ' AND ')
      FROM unnest(c.conkey, c.confkey, c.conpfeqop) pair(own, other, equals)
@@ -69,10 +70,28 @@ std::string name_of(const Site& site, const ForeignKey& key) {
   return fmt::format("foreign key \"{}\" of {} on {}", key.name, key.child_sql, site.label);
 }
 
+// Whether the key refers to a whole table. Then only tables of the same bucket may have it.
+bool judged_by_bucket(const Site& site, const ForeignKey& key, Findings& findings) {
+  const auto listed =
+      key.parent ? site.fleet.tables.end()
+                 : std::ranges::find(site.fleet.tables, key.parent_name, &ShardedTable::name);
+  const bool elsewhere = listed != site.fleet.tables.end();
+  if (!elsewhere && !(key.parent && site.tables[*key.parent].position)) return false;
+  if (key.parent && key.child &&
+      site.tables[*key.child].position == site.tables[*key.parent].position) {
+    return true;
+  }
+  findings.push_back({true,
+                      fmt::format("{} refers to {}, which moves with another bucket",
+                                  name_of(site, key), key.parent_sql),
+                      "Drop the constraint."});
+  return true;
+}
+
 void probe(Site& site, const ForeignKey& key, std::size_t child, std::size_t parent,
            const Slice& slice, Findings& findings) {
-  const std::string child_key = "child." + sql::identifier(site.tables[child].key_column);
-  const std::string parent_key = "parent." + sql::identifier(site.tables[parent].key_column);
+  const std::string child_key = site.tables[child].key_sql("child.");
+  const std::string parent_key = site.tables[parent].key_sql("parent.");
   const std::string crosses = slice.empty() ? "true"
                                             : fmt::format("({} IS TRUE) <> ({} IS TRUE)",
                                                           site.rows_of(slice, child, "child"),
@@ -100,7 +119,7 @@ void foreign_keys(Site& site, const Slice* slice, Findings& findings) {
   std::vector<std::string> wanted = vouched;
   std::vector<std::string> unvouched;
   for (const ForeignKey& key : foreign_keys_of(site)) {
-    if (key.pairs_keys) continue;
+    if (judged_by_bucket(site, key, findings) || key.pairs_keys) continue;
     if (key.child && key.parent) {
       if (std::count(vouched.begin(), vouched.end(), key.name) == 0) {
         wanted.push_back(key.name);

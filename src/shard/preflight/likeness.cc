@@ -71,10 +71,10 @@ void same_server_kind(Site& one, Site& other, Findings& findings) {
 }
 
 void same_columns(Site& one, Site& other, Findings& findings) {
-  for (std::size_t n = 0; n < one.tables.size(); ++n) {
+  for (std::size_t n = 0; n < std::min(one.tables.size(), other.tables.size()); ++n) {
     const Table& left = one.tables[n];
     const Table& right = other.tables[n];
-    if (left.oid == 0 || right.oid == 0) continue;
+    if (left.oid == 0 || right.oid == 0 || left.name != right.name) continue;
     for (const Table* const table : {&left, &right}) {
       for (const Column& column : table->columns) {
         const std::string here = definition(left.column(column.name));

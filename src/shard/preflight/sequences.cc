@@ -124,7 +124,11 @@ void require_room(const std::vector<Issuer>& issuers, bool one_way, Findings& fi
 void sequences(const std::vector<Site*>& sites, bool one_way, Findings& findings) {
   std::vector<std::vector<Feed>> feeds;
   feeds.reserve(sites.size());
-  for (Site* const site : sites) feeds.push_back(describe_feeds(site->connection, site->fleet));
+  std::vector<ShardedTable> tables(sites.front()->tables.begin(), sites.front()->tables.end());
+  // Only a move puts a whole table on two shards.
+  std::erase_if(tables,
+                [one_way](const ShardedTable& table) { return table.position && !one_way; });
+  for (Site* const site : sites) feeds.push_back(describe_feeds(site->connection, tables));
   std::set<std::string> reported;
   for (const Feed& feed : feeds.front()) {
     std::vector<Issuer> issuers;

@@ -59,6 +59,10 @@ double bytes_of(Site& source, const Slice& slice, const Slice& stale) {
       bytes += static_cast<double>(leaf.bytes);
     }
     if (!source.has(n)) continue;
+    if (const auto& position = source.tables[n].position) {
+      total += stale.ranges.contains(*position) ? 0 : bytes;
+      continue;
+    }
     total += bytes *
              source.connection
                  .execute(fmt::format(

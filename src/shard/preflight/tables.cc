@@ -6,6 +6,8 @@
 
 #include "core/shell_word.h"
 #include "core/sql_text.h"
+#include "core/text.h"
+#include "core/whole_tables.h"
 #include "shard/own_tables.h"
 #include "shard/preflight/checks.h"
 
@@ -56,7 +58,7 @@ constexpr std::array flaws = {
 
 // A generated column that the table's rows would have been named by, if any.
 const Column* generated_identity(const Table& table) {
-  std::vector<std::string> names = {table.key_column};
+  std::vector<std::string> names = table.key_columns;
   for (const Leaf& leaf : table.leaves) {
     names.insert(names.end(), leaf.replica_identity.begin(), leaf.replica_identity.end());
   }
@@ -145,26 +147,44 @@ void unlisted_tables(Site& site, Findings& findings) {
   const Fleet& fleet = site.fleet;
   std::set<TableName> listed(fleet.reference.begin(), fleet.reference.end());
   listed.insert(fleet.ignored.begin(), fleet.ignored.end());
-  std::set<std::string> keys;
+  std::set<std::vector<std::string>> keys;
+  std::set<std::string> columns;
+  std::set<std::string> bucket_schemas;
   for (const ShardedTable& table : fleet.tables) {
     listed.insert(table.name);
-    keys.insert(table.sole_column());
+    if (!table.key_columns.empty()) keys.insert(table.key_columns);
+    columns.insert(table.key_columns.begin(), table.key_columns.end());
+    if (has_own_schema(table)) bucket_schemas.insert(table.name.schema);
   }
   for (const pg::Row row : site.connection.query(
-           fmt::format("SELECT nspname, relname, attname FROM {} JOIN pg_attribute ON attrelid = "
-                       "application.oid"
-                       " WHERE attname = ANY ($1) AND attnum > 0 ORDER BY 1, 2, 3",
+           fmt::format("SELECT nspname, relname, ARRAY(SELECT attname FROM pg_attribute"
+                       " WHERE attrelid = application.oid AND attname = ANY ($1) AND attnum > 0)"
+                       " FROM {} ORDER BY 1, 2",
                        application_tables_sql),
-           {sql::array(keys)})) {
+           {sql::array(columns)})) {
     const TableName table{row.text(0), row.text(1)};
-    if (!listed.insert(table).second) continue;
-    findings.push_back(
-        {true,
-         fmt::format(
-             R"(table "{}" on {} has the shard column "{}" but is not listed, so its rows would stay behind)",
-             table.display(), site.label, row.view(2)),
-         fmt::format(R"(Run "ballast table add {0} {1}", or "ballast table add {0} --ignore".)",
-                     shell_word(table.display()), shell_word(row.text(2)))});
+    if (listed.contains(table)) continue;
+    const std::vector<std::string> held = row.array(2);
+    const auto key = std::ranges::find_if(keys, [&held](const std::vector<std::string>& wanted) {
+      return std::ranges::all_of(wanted,
+                                 [&](auto& name) { return std::ranges::count(held, name); });
+    });
+    if (bucket_schemas.contains(table.schema)) {
+      findings.push_back(
+          {true,
+           fmt::format(R"(table "{}" on {} is in a bucket's schema but is not listed, so its rows )"
+                       "would stay behind",
+                       table.display(), site.label),
+           R"(Run "ballast table add" with a pattern for its name, and perhaps --ignore.)"});
+    } else if (key != keys.end()) {
+      findings.push_back(
+          {true,
+           fmt::format(R"(table "{}" on {} has the shard column "{}" but is not listed, so its )"
+                       "rows would stay behind",
+                       table.display(), site.label, join(*key, ",")),
+           fmt::format(R"(Run "ballast table add {0} {1}", or "ballast table add {0} --ignore".)",
+                       shell_word(table.display()), shell_word(join(*key, ",")))});
+    }
   }
 }
 

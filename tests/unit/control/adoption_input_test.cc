@@ -35,7 +35,7 @@ TEST(Config, ReadsEveryField) {
       "'2TB'\nstandbys = 2\n",
       "f");
   EXPECT_EQ(config.key, (KeyFunction{KeyType::integer, KeyHash::crc32, 64}));
-  EXPECT_EQ(config.tables.at("billing.invoices"), "customer");
+  EXPECT_EQ(config.tables.at("billing.invoices"), std::vector<std::string>{"customer"});
   EXPECT_EQ(config.reference, std::vector<std::string>{"currencies"});
   EXPECT_EQ(config.settings.values.at("routers"), "api,jobs");
   EXPECT_EQ(config.owns.back(), std::pair(std::string("1"), std::string("63")));
@@ -67,7 +67,8 @@ TEST(Config, MistakesAreNamedWithTheirLineAndNoPassword) {
 }
 
 TEST(Config, ADraftReadsBackTheSame) {
-  Config config{"dbname='a b'", {KeyType::integer, KeyHash::md5, 8, 2}, {{"é \"x\"\n\\", "k"}}};
+  Config config{"dbname='a b'", {KeyType::integer, KeyHash::md5, 8, 2}, {{"é \"x\"\n\\", {"k"}}}};
+  config.tables["users"] = {"region", "id"};
   config.shards = {{"a", "dbname='a b'"}};
   config.owns = {{"a", "0..8"}};
   const Config again = parse_config(format_config(config), "f");
