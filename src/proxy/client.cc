@@ -250,13 +250,15 @@ Task<> Client::off_thread(std::function<void()> work) {
   if (outcome->failure) std::rethrow_exception(outcome->failure);
 }
 
-Task<> Client::ask_positions(const router::View& view, std::vector<std::string> keys) {
+Task<> Client::ask_positions(std::shared_ptr<const router::View> view,
+                             std::vector<std::string> keys) {
   const auto found = std::make_shared<router::Positions>();
-  std::function<void()> ask = [found, keys = std::move(keys), &router = worker.shared.router] {
-    *found = router.ask_positions(keys);
+  std::function<void()> ask = [found, view, keys = std::move(keys),
+                               &router = worker.shared.router] {
+    *found = router.ask_positions(*view, keys);
   };
   co_await off_thread(std::move(ask));
-  worker.reader.asked_positions(view).merge(*found);
+  worker.reader.asked_positions(*view).merge(*found);
 }
 
 KeyPlacer Client::key_placer(const router::View& view, const Dialect& written_in) {
@@ -265,6 +267,15 @@ KeyPlacer Client::key_placer(const router::View& view, const Dialect& written_in
 
 Task<> Client::refresh_schema() {
   return off_thread([&source = worker.shared.schema] { source.refresh(); });
+}
+
+Task<> Client::follow_keys() {
+  const Error unanswered = sql_error("08001", "could not read the fleet's tables from any shard");
+  for (router::Backoff backoff;
+       worker.statements().schema()->epoch != worker.reader.view()->epoch;) {
+    co_await back_off(backoff, unanswered);
+    co_await refresh_schema();
+  }
 }
 
 void Client::cancel() {

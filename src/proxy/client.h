@@ -61,9 +61,11 @@ class Client {
   // Waits before another try after BA001, or fails with `last` once it has taken too long.
   Task<> back_off(router::Backoff& backoff, const Error& last);
   Task<> refresh_schema();
+  // Waits until the worker's schema has the keys of the latest view.
+  Task<> follow_keys();
   [[nodiscard]] KeyPlacer key_placer(const router::View& view, const Dialect& written_in);
   // Asks a server for the positions of these keys.
-  Task<> ask_positions(const router::View& view, std::vector<std::string> keys);
+  Task<> ask_positions(std::shared_ptr<const router::View> view, std::vector<std::string> keys);
 
   void cancel();
   void throw_if_cancelled() const;

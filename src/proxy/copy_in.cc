@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <list>
 
+#include "core/composite_key.h"
 #include "core/text.h"
 #include "proxy/exchange.h"
 #include "proxy/wire/key_text.h"
@@ -100,7 +101,8 @@ Task<> CopyIn::run() {
     ended = type == 'c';
     ended ? reader_.end() : reader_.add(message->body());
     take_rows();
-    if (batch_.size() + rows_.size() * sizeof(Row) >= batch_bytes || (ended && !rows_.empty()))
+    if (batch_.size() + rows_.size() * sizeof(std::size_t) >= batch_bytes ||
+        (ended && !rows_.empty()))
       co_await send_batch();
   }
   co_await commit();
@@ -110,17 +112,40 @@ Task<> CopyIn::run() {
 void CopyIn::take_rows() {
   while (const std::optional<std::string_view> row = reader_.next()) {
     batch_ += *row;
-    Row& added = rows_.emplace_back(batch_.size());
-    if (!plan_.key_column) continue;
-    std::optional<std::string> key = reader_.field(*row, *plan_.key_column);
-    if (key && format_.kind == CopyFormat::Kind::binary) {
-      key = binary_key(client_.worker.reader.view()->fleet.key.type, 0, *key);
-    }
-    if (!key)
-      throw sql_error("23502",
-                      fmt::format("row {} of COPY has no key", copied_ + std::ssize(rows_)));
-    added.key = std::move(*key);
+    rows_.push_back(batch_.size());
   }
+}
+
+const Relation& CopyIn::table_in(const Schema& schema) const {
+  const auto [first, last] = schema.relations.equal_range(plan_.table);
+  for (auto found = first; found != last; ++found) {
+    const Relation& table = found->second;
+    if (table.schema == mentions_.at(0).table.schema && table.kind == Relation::Kind::sharded)
+      return table;
+  }
+  throw refusal(fmt::format("table \"{}\" is no longer sharded", plan_.table), "",
+                "Run the COPY again.");
+}
+
+std::string CopyIn::key_of(const Schema& schema, const Relation& table, std::string_view row,
+                           std::int64_t number) const {
+  if (table.key_columns.empty()) return table.stand_in;
+  const bool composite = table.key_columns.size() > 1;
+  KeyValues values;
+  for (const std::string& name : table.key_columns) {
+    const auto column = std::ranges::find(plan_.columns, name);
+    const bool given = column != plan_.columns.end();
+    std::optional<std::string> value =
+        given ? reader_.field(row, column - plan_.columns.begin()) : std::nullopt;
+    const bool null_part = composite && given && !value;
+    if (value && format_.kind == CopyFormat::Kind::binary) {
+      value = binary_key(schema.key_types.at(values.size()), 0, *value);
+    }
+    if (!value && !null_part)
+      throw sql_error("23502", fmt::format("row {} of COPY has no key", number));
+    values.push_back(std::move(value));
+  }
+  return composite ? composite_key(schema.key_types, values) : values.front().value_or("");
 }
 
 Key CopyIn::choose_way(const KeyPlacer& placer, const Key& key, std::string_view row) const {
@@ -143,15 +168,22 @@ Key CopyIn::choose_way(const KeyPlacer& placer, const Key& key, std::string_view
 CopyIn::Parts CopyIn::divide(KeyPlacer& placer) const {
   Parts parts;
   std::size_t start = 0;
-  for (const Row& row : rows_) {
-    std::optional<Key> key = plan_.key_column ? placer.place(row.key) : std::nullopt;
-    if (plan_.key_column && !key) throw placer.unreadable(row.key);
-    if (key && key->salt != nullptr)
-      key = choose_way(placer, *key, std::string_view(batch_).substr(start, row.end - start));
+  std::int64_t number = copied_;
+  const Relation* const table = plan_.keyed ? &table_in(placer.schema) : nullptr;
+  for (const std::size_t end : rows_) {
+    const std::string_view row = std::string_view(batch_).substr(start, end - start);
+    start = end;
+    std::optional<Key> key;
+    if (table != nullptr) {
+      const std::string text = key_of(placer.schema, *table, row, ++number);
+      key = placer.place(text);
+      if (!key) throw placer.unreadable(text);
+      if (key->salt != nullptr) key = choose_way(placer, *key, row);
+      if (placer.to_ask.empty()) router::require_one_writer(placer.view, key->text, key->position);
+    }
     Part& part = parts[key ? key->route.shard : only_shard_.value()];
     if (part.data.empty()) part.data = reader_.header();
-    part.data.append(batch_, start, row.end - start);
-    start = row.end;
+    part.data += row;
     const auto same_slice = [&key](const Key& other) {
       return other.route == key->route && other.salt == key->salt && other.way == key->way;
     };
@@ -209,9 +241,13 @@ Task<> CopyIn::send_batch() {
   for (router::Backoff backoff;;) {
     view = client_.worker.reader.view();
     KeyPlacer placer = client_.key_placer(*view, dialect_);
+    if (placer.schema.epoch != view->epoch) {
+      co_await client_.follow_keys();
+      continue;
+    }
     parts = divide(placer);
     if (!placer.to_ask.empty()) {
-      co_await client_.ask_positions(*view, std::move(placer.to_ask));
+      co_await client_.ask_positions(view, std::move(placer.to_ask));
       continue;
     }
     const std::optional<Error> refused = co_await guard(*view, parts);

@@ -23,10 +23,6 @@ class CopyIn {
   Task<> close();
 
  private:
-  struct Row {
-    std::size_t end = 0;  // In the batch.
-    std::string key;
-  };
   struct Part {
     std::string data;
     std::vector<Key> guarded;  // Its first key, and one of each moving slice.
@@ -35,6 +31,10 @@ class CopyIn {
 
   void take_rows();
   Task<> send_batch();
+  // The table as it is sharded now, which a rekey may change while the rows arrive.
+  [[nodiscard]] const Relation& table_in(const Schema& schema) const;
+  [[nodiscard]] std::string key_of(const Schema& schema, const Relation& table,
+                                   std::string_view row, std::int64_t number) const;
   [[nodiscard]] Key choose_way(const KeyPlacer& placer, const Key& key, std::string_view row) const;
   [[nodiscard]] Parts divide(KeyPlacer& placer) const;
   Task<Server*> server_for(const router::View& view, ShardId shard);
@@ -51,7 +51,7 @@ class CopyIn {
   CopyFormat format_;
   CopyRows reader_;
   std::string batch_;
-  std::vector<Row> rows_;
+  std::vector<std::size_t> rows_;  // Where each ends in the batch.
   std::map<ShardId, Loan> loans_;
   std::int64_t copied_ = 0;
 };

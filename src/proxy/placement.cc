@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
+#include "core/composite_key.h"
 #include "core/key_value.h"
 #include "core/sql_text.h"
 #include "core/text.h"
@@ -19,6 +21,8 @@ using Reach = Command::Reach;
 constexpr const char* give_a_hint =
     "Compare the shard column with a constant or a parameter, or add a hint such as"
     " /* sharding_key: 42 */ or /* shard: a */.";
+
+constexpr std::size_t most_combinations = 100'000;
 
 bool is_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
@@ -60,6 +64,26 @@ struct Values {
     }
     if (!one) return std::nullopt;
     return value.array ? text_keys(*one) : std::vector{std::move(*one)};
+  }
+
+  // The same for a fleet's key. A composite one is each combination of its parts' values.
+  [[nodiscard]] KeyList keys(const Value& value, const KeyFunction& function) const {
+    if (function.parts.empty()) return keys(value, function.type);
+    std::vector<KeyValues> rows(1);
+    for (std::size_t part = 0; part < function.parts.size(); ++part) {
+      const KeyList texts = keys(value.parts.at(part), function.parts[part]);
+      if (!texts || texts->size() * rows.size() > most_combinations) return std::nullopt;
+      for (const KeyValues& start : std::exchange(rows, {})) {
+        for (const std::string& text : *texts) rows.emplace_back(start).emplace_back(text);
+      }
+    }
+    std::vector<std::string> all;
+    try {
+      for (const KeyValues& row : rows) all.push_back(composite_key(function.parts, row));
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+    return all;
   }
 };
 
@@ -121,12 +145,25 @@ class Placer {
     }
   }
 
+  // A whole table can only be prepared on a shard that has it.
+  void prepare(const Step& step) {
+    const Command* const command = step.command();
+    if (command == nullptr || command->stand_ins.empty() || situation_.pinned) return;
+    if (const auto key = keys_.place(command->stand_ins.front()))
+      placement_.venue = key->route.shard;
+  }
+
   Placement finish() {
     if (preferred_ && placement_.keys.empty() && named_.empty()) obey(*preferred_);
     if (!keys_.to_ask.empty()) return std::move(placement_);
     for (const Key& key : placement_.keys) include(key.route.shard);
     for (const ShardId shard : named_) include(shard);
     if (situation_.pinned) include(*situation_.pinned);
+    if (spans_ && situation_.pinned && !keys_.view.is_member(*situation_.pinned)) {
+      throw sql_error("40001", "the transaction's shard has been replaced", "",
+                      "Run the transaction again.");
+    }
+    if (!keys_.view.dual_writes.empty()) require_one_writer();
     if (placement_.kind == Placement::Kind::scatter) {
       finish_scatter();
     } else if (spans_) {
@@ -237,7 +274,7 @@ class Placer {
   // Adds the command's own keys, or says why it cannot.
   std::optional<std::string> add_keys(const Command& command, const Values& values) {
     for (const Value& value : command.keys) {
-      const KeyList texts = values.keys(value, keys_.schema.key_type);
+      const KeyList texts = values.keys(value, keys_.view.fleet.key);
       if (!texts) return "A key in it has a type or a form that the proxy does not read.";
       if (texts->empty() && !value.array && command.fenced)
         return "A row in it has NULL for its key.";
@@ -251,6 +288,7 @@ class Placer {
         add_key(std::move(*key), ways);
       }
     }
+    for (const std::string& stand_in : command.stand_ins) obey({Hint::Kind::key, stand_in});
     return std::nullopt;
   }
 
@@ -301,6 +339,24 @@ class Placer {
     const std::vector<Key>& keys = placement_.keys;
     return std::any_of(keys.begin() + static_cast<std::ptrdiff_t>(first_key), keys.end(),
                        [&](const Key& key) { return key.route.shard != keys.back().route.shard; });
+  }
+
+  // A write that names no key of its own may reach any slice of its shard.
+  void require_one_writer() const {
+    for (const Call& call : placement_.calls) {
+      const Command& command = *call.command;
+      if (!(command.writes || command.opaque) || command.kind == Kind::utility) continue;
+      for (std::size_t at = call.first_key; at < call.end_key; ++at) {
+        router::require_one_writer(keys_.view, placement_.keys[at].text,
+                                   placement_.keys[at].position);
+      }
+      for (const router::DualWrite& dual : keys_.view.dual_writes) {
+        const bool there = placement_.shard == dual.from || placement_.shard == dual.to;
+        const bool bounded = command.reach == Reach::keyed && !call.owned_only;
+        if (there && !bounded && command.reach != Reach::named_shard)
+          router::refuse_single_write(dual);
+      }
+    }
   }
 
   void include(ShardId shard) {
@@ -364,7 +420,7 @@ std::optional<Key> KeyPlacer::place(std::string_view text) {
   }
   Key key;
   try {
-    key.text = canonical_key(function.type, text);
+    key.text = canonical_key(function, text);
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -417,6 +473,7 @@ Placement place(const Request& request, const Situation& situation, KeyPlacer& p
   for (std::size_t index = 0; index < request.steps.size(); ++index) {
     const char type = request.steps[index].type;
     if (type == 'Q' || type == 'B') walk.add(request, index);
+    if (type == 'P' || type == 'D') walk.prepare(request.steps[index]);
   }
   return walk.finish();
 }

@@ -66,6 +66,7 @@ struct Placement {
 
   Kind kind = Kind::anywhere;
   std::optional<ShardId> shard;  // For a COPY, only if a hint or the transaction fixes it.
+  std::optional<ShardId> venue;  // Without one: a shard that has the tables that it only prepares.
   std::vector<ShardId> shards;   // Of a scatter, in order.
   std::vector<Call> calls;
   std::vector<Key> keys;

@@ -70,9 +70,9 @@ void Pool::give_back(std::unique_ptr<Server> server) {
   }
 }
 
-void Pool::tidy() {
-  open_ -= std::erase_if(idle_, [this](const auto& server) {
-    return has_left(*server) || loop_.now() - server->idle_since > idle_limit;
+void Pool::tidy(bool shard_left) {
+  open_ -= std::erase_if(idle_, [&](const auto& server) {
+    return shard_left || has_left(*server) || loop_.now() - server->idle_since > idle_limit;
   });
   refused_ = false;
   grow();

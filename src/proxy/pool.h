@@ -42,7 +42,8 @@ class Pool {
   // Every server must come back. One that is not reusable is closed.
   void give_back(std::unique_ptr<Server> server);
   // Call every second or so.
-  void tidy();
+  // A pool whose shard has left the fleet keeps no idle connection.
+  void tidy(bool shard_left);
 
  private:
   Claim& serve_next();

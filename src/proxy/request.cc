@@ -40,6 +40,12 @@ std::pair<std::string_view, std::string_view> Request::bind_parts(const Step& st
   return {portal, fields.rest()};
 }
 
+bool Request::analysed_for(std::uint32_t epoch) const {
+  return std::ranges::all_of(steps, [epoch](const Step& step) {
+    return !step.statement || step.analysis->epoch == epoch;
+  });
+}
+
 void Request::reanalyze(Statements& statements) {
   for (Step& step : steps) {
     if (!step.statement) continue;

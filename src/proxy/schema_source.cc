@@ -31,6 +31,7 @@ constexpr const char* relations_sql = R"(
   JOIN pg_class root ON root.oid = CASE WHEN c.relispartition THEN pg_partition_root(c.oid) ELSE c.oid END
   JOIN pg_namespace rn ON rn.oid = root.relnamespace
   WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND c.relpersistence <> 't'
+    AND n.nspname !~ '^ballast_twin_'
   GROUP BY 1, 2, 3, 4, 5 ORDER BY 1, 2)";
 
 // Functions written in C are taken to be what they usually are: an extension's pure helpers.
@@ -58,23 +59,48 @@ std::map<std::string, KeyType, std::less<>> salt_types(const std::vector<std::st
   return found;
 }
 
-Schema read_schema(pg::Connection& connection, const Fleet& fleet) {
-  Schema schema{fleet.key.type};
+// Its rows all have one key, so its columns say nothing of where they are.
+Relation whole_table(const std::string& schema, const ShardedTable& table,
+                     const std::vector<std::string>& copied_columns) {
+  return {.schema = schema,
+          .kind = Relation::Kind::sharded,
+          .copied_columns = copied_columns,
+          .stand_in = table.stand_in};
+}
+
+Schema read_schema(pg::Connection& connection, const router::View& view) {
+  const Fleet& fleet = view.fleet;
+  Schema schema{fleet.key.parts.empty() ? std::vector{fleet.key.type} : fleet.key.parts,
+                view.epoch};
+  std::map<TableName, const ShardedTable*> sharded;
+  for (const ShardedTable& table : fleet.tables) sharded.emplace(table.name, &table);
+  std::map<std::string, std::vector<std::string>> columns_by_pattern;
   for (const pg::Row row : connection.execute(relations_sql)) {
     const TableName root{row.text(3), row.text(4)};
     Relation relation{row.text(0), kind_of(fleet, root, row.boolean(2))};
     relation.columns = row.array(5);
     relation.copied_columns = row.array(6);
-    const auto listed = std::ranges::find(fleet.tables, root, &ShardedTable::name);
-    if (listed != fleet.tables.end()) {
+    const auto listed = sharded.find(root);
+    if (listed != sharded.end() && listed->second->position) {
+      columns_by_pattern.emplace(listed->second->pattern, relation.copied_columns);
+      if (root == TableName{row.text(0), row.text(1)}) continue;
+      relation = whole_table(row.text(0), *listed->second, relation.copied_columns);
+    } else if (listed != sharded.end()) {
+      const std::string sole = listed->second->sole_column();
       relation.kind = Relation::Kind::sharded;
       relation.salt_types = salt_types(relation.columns, row.array(9));
-      relation.key_column = listed->sole_column();
-      relation.key_not_null = std::ranges::count(row.array(7), listed->sole_column()) > 0;
-      schema.padded_keys |= std::ranges::count(row.array(8), listed->sole_column()) > 0;
+      relation.key_columns = listed->second->key_columns;
+      relation.key_not_null = sole.empty() || std::ranges::count(row.array(7), sole) > 0;
+      schema.padded_keys |= std::ranges::count(row.array(8), sole) > 0;
     }
     if (relation.schema == "ballast" && relation.kind == Relation::Kind::local) continue;
     schema.relations.emplace(row.text(1), std::move(relation));
+  }
+  // This shard need not have the others' whole tables.
+  for (const ShardedTable& table : fleet.tables) {
+    if (!table.position) continue;
+    schema.relations.emplace(
+        table.name.name, whole_table(table.name.schema, table, columns_by_pattern[table.pattern]));
   }
   for (const pg::Row row : connection.execute(functions_sql)) {
     schema.functions[row.text(0)] = {row.boolean(1), row.boolean(2), row.boolean(3)};
@@ -101,7 +127,7 @@ void SchemaSource::load() {
   router::ask_any_shard(view->fleet, connection_, [&](pg::Connection& connection) {
     const std::string digest = connection.execute(digest_sql)[0].text(0) + view->digest;
     if (digest == digest_) return;
-    auto loaded = std::make_shared<const Schema>(read_schema(connection, view->fleet));
+    auto loaded = std::make_shared<const Schema>(read_schema(connection, *view));
     digest_ = digest;
     const std::scoped_lock lock(mutex_);
     if (schema_ && *schema_ == *loaded) return;

@@ -146,7 +146,7 @@ Task<> Session::answer() {
 Task<> Session::dispatch() {
   for (router::Backoff backoff;;) {
     const std::shared_ptr<const router::View> view = client_.worker.reader.view();
-    const bool placed = co_await place_request(*view);
+    const bool placed = co_await place_request(view);
     if (!placed) continue;
     check_own_commands();
     writes_.expect(placement_);
@@ -160,8 +160,13 @@ Task<> Session::dispatch() {
   }
 }
 
-Task<bool> Session::place_request(const router::View& view) {
-  KeyPlacer placer = client_.key_placer(view, client_.dialect);
+Task<bool> Session::place_request(std::shared_ptr<const router::View> view) {
+  if (!request_.analysed_for(view->epoch)) {
+    co_await client_.follow_keys();
+    request_.reanalyze(client_.worker.statements());
+    co_return false;
+  }
+  KeyPlacer placer = client_.key_placer(*view, client_.dialect);
   bool unknown_table = false;
   try {
     placement_ = place(request_,
@@ -232,7 +237,7 @@ Task<std::optional<Error>> Session::forward(const router::View& view, bool retry
     }
   }
   const bool may_retry = !transaction_.pinned();
-  co_await transaction_.attach(view, placement_.shard);
+  co_await transaction_.attach(view, placement_.shard ? placement_.shard : placement_.venue);
   client_.throw_if_cancelled();
   transaction_.expect(placement_);
   Forward forward(
@@ -287,7 +292,8 @@ void Session::report_traffic(const router::View& view, bool reached_shard) {
         {view.names[key.route.shard], key.text,
          call.end_key - call.first_key == 1 ? std::optional(key.position) : std::nullopt,
          call.command->writes, Seconds(worker.loop.now() - started_) / calls,
-         static_cast<std::int64_t>((request_.bytes.size() + client_.replies.size()) / calls)});
+         static_cast<std::int64_t>((request_.bytes.size() + client_.replies.size()) / calls),
+         view.epoch});
   }
 }
 

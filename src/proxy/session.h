@@ -24,7 +24,7 @@ class Session {
   Task<> answer();
   Task<> dispatch();
   // False if it must first learn more, which it has then done.
-  Task<bool> place_request(const router::View& view);
+  Task<bool> place_request(std::shared_ptr<const router::View> view);
   void check_own_commands() const;
   // Each gives the refusal if the request must be placed again.
   Task<std::optional<Error>> answer_locally(const router::View& view);

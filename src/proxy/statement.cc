@@ -60,7 +60,8 @@ const StatementPtr& Statements::owned_only(Statement& statement) {
 void Statements::update(Statement& statement) {
   if (statement.schema_generation == generation_) return;
   shape_.clear();
-  statement.sql = Sql(statement.sql.text(), &shape_);
+  // The statement keeps its own text, which another client may be using.
+  const Sql shaped(statement.sql.text(), &shape_);
   statement.owned_only.reset();
   analyze_last_shape(statement);
 }

@@ -83,7 +83,7 @@ void Worker::run() {
 }
 
 void Worker::tick() {
-  for (auto& [key, pool] : pools_) pool.tidy();
+  for (auto& [key, pool] : pools_) pool.tidy(!reader.view()->is_member(key.second));
   for (const auto& [id, session] : sessions_) session->client().check_deadline();
   if (++ticks_ % ticks_per_cleaning != 0) return;
   statements_.forget_unused();

@@ -34,6 +34,11 @@ void ballast_session_close(ballast_session* session);
  * gives it for the session's later calls; NULL withdraws it. */
 void ballast_salt(ballast_session* session, const char* value);
 
+/* Gives the session a column's value; NULL withdraws it. Where a call below has NULL for its key,
+ * the key is made from these values, of whichever columns the fleet is sharded by at that moment.
+ * That serves a composite key, and an application that has to outlast a rekey. */
+void ballast_column(ballast_session* session, const char* name, const char* value);
+
 /* The name of the key's shard, valid until the session's next call. */
 const char* ballast_locate(ballast_session* session, const char* key);
 
@@ -47,6 +52,16 @@ int ballast_transact(ballast_session* session, const char* key, const char* begi
  * them with PQclear(). */
 PGresult* ballast_read(ballast_session* session, const char* key, const char* query,
                        int parameter_count, const char* const* parameters);
+
+/* As ballast_transact(); then, if the key is in a dual-write move, calls `work` again on that
+ * move's other shard. If only the second fails, the SQLSTATE is BA004: repeat the write. */
+int ballast_write_both(ballast_session* session, const char* key, const char* begin,
+                       int (*work)(PGconn* connection, void* context), void* context);
+
+/* As ballast_read(); then, if that gave no row and the key is in a dual-write move, on the other
+ * shard. */
+PGresult* ballast_read_with_fallback(ballast_session* session, const char* key, const char* query,
+                                     int parameter_count, const char* const* parameters);
 
 /* For a hot counter kept in `ways` rows: the key of a random one to add to, and the keys of all as
  * an array for "WHERE key = ANY ($1)". Each is valid until this thread calls one of these again. */

@@ -20,7 +20,10 @@ struct ballast_router {
 struct ballast_session : router::Session {
   using Session::Session;
 
+  [[nodiscard]] Key key(const char* text) const { return text == nullptr ? Key(&columns) : text; }
+
   std::optional<std::string> salt;
+  Columns columns;
 };
 
 namespace {
@@ -50,6 +53,18 @@ auto or_null(Call call) {
   return or_else<decltype(call())>(nullptr, call);
 }
 
+router::Session::Work checked(int (*work)(PGconn* connection, void* context), void* context) {
+  return [work, context](PGconn* connection) {
+    if (work(connection, context) != 0 && PQtransactionStatus(connection) == PQTRANS_INTRANS) {
+      throw ballast::Error(ballast::ErrorKind::refused, "the work asked for a rollback");
+    }
+  };
+}
+
+PGresult* copy_of(const ballast::pg::Result& rows) {
+  return PQcopyResult(rows.native(), PG_COPYRES_ATTRS | PG_COPYRES_TUPLES);
+}
+
 }  // namespace
 
 const char* ballast_error() { return last_error.c_str(); }
@@ -73,19 +88,23 @@ void ballast_salt(ballast_session* session, const char* value) {
   session->salt = value == nullptr ? std::nullopt : std::optional<std::string>(value);
 }
 
+void ballast_column(ballast_session* session, const char* name, const char* value) {
+  if (value == nullptr) {
+    session->columns.erase(name);
+  } else {
+    session->columns[name] = value;
+  }
+}
+
 const char* ballast_locate(ballast_session* session, const char* key) {
-  return or_null([&] { return session->locate(key, session->salt).c_str(); });
+  return or_null([&] { return session->locate(session->key(key), session->salt).c_str(); });
 }
 
 int ballast_transact(ballast_session* session, const char* key, const char* begin,
                      int (*work)(PGconn* connection, void* context), void* context) {
-  const auto checked_work = [&](PGconn* connection) {
-    if (work(connection, context) != 0 && PQtransactionStatus(connection) == PQTRANS_INTRANS) {
-      throw ballast::Error(ballast::ErrorKind::refused, "the work asked for a rollback");
-    }
-  };
   return or_else(-1, [&] {
-    session->transact(key, checked_work, begin == nullptr ? "BEGIN" : begin, session->salt);
+    session->transact(session->key(key), checked(work, context), begin == nullptr ? "BEGIN" : begin,
+                      session->salt);
     return 0;
   });
 }
@@ -93,9 +112,25 @@ int ballast_transact(ballast_session* session, const char* key, const char* begi
 PGresult* ballast_read(ballast_session* session, const char* key, const char* query,
                        int parameter_count, const char* const* parameters) {
   return or_null([&] {
-    const ballast::pg::Result rows =
-        session->read(key, query, {parameters, parameters + parameter_count}, session->salt);
-    return PQcopyResult(rows.native(), PG_COPYRES_ATTRS | PG_COPYRES_TUPLES);
+    return copy_of(session->read(session->key(key), query,
+                                 {parameters, parameters + parameter_count}, session->salt));
+  });
+}
+
+int ballast_write_both(ballast_session* session, const char* key, const char* begin,
+                       int (*work)(PGconn* connection, void* context), void* context) {
+  return or_else(-1, [&] {
+    session->write_both(session->key(key), checked(work, context),
+                        begin == nullptr ? "BEGIN" : begin);
+    return 0;
+  });
+}
+
+PGresult* ballast_read_with_fallback(ballast_session* session, const char* key, const char* query,
+                                     int parameter_count, const char* const* parameters) {
+  return or_null([&] {
+    return copy_of(session->read_with_fallback(session->key(key), query,
+                                               {parameters, parameters + parameter_count}));
   });
 }
 

@@ -46,6 +46,11 @@ struct HeatRecorder::State {
     const std::scoped_lock lock(mutex);
     for (std::size_t index = 0; index < batch.size; ++index) {
       const auto& [shard, key, request] = batch.items[index];
+      if (request.epoch < epoch) continue;
+      if (std::exchange(epoch, request.epoch) != request.epoch) {
+        sketch = {};
+        intervals.clear();
+      }
       if (request.position) sketch.add(key, *request.position, shard, request.write);
       catalog::Interval& interval = intervals[shard];
       interval.latency.add(request.latency.count());
@@ -92,7 +97,8 @@ struct HeatRecorder::State {
   std::string reporter;
   std::optional<pg::Connection> connection;
   std::array<Batch, 16> batches;
-  std::mutex mutex;  // Guards the next two.
+  std::mutex mutex;  // Guards the next three.
+  std::uint32_t epoch = 0;
   load::HeatSketch sketch;
   catalog::Intervals intervals;
   std::jthread thread;

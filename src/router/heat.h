@@ -22,7 +22,8 @@ class HeatRecorder {
     std::optional<Position> position;  // Nothing if the request names no single key.
     bool write = false;
     Seconds latency{};
-    std::int64_t bytes = 0;  // Sent and received.
+    std::int64_t bytes = 0;   // Sent and received.
+    std::uint32_t epoch = 0;  // The view's. What was counted under an earlier one is dropped.
   };
 
   // `reporter` names this process among all routers, and is not empty.

@@ -10,7 +10,7 @@
 
 namespace ballast::router {
 
-// A shard's place in a router's list. It stays the same for the life of the router.
+// A shard's place in a router's list. It never comes to mean another database.
 using ShardId = std::uint32_t;
 
 struct Route {
@@ -29,6 +29,7 @@ struct MovingSlice {
 // segments at most. Immutable, so any thread may read it.
 class RouteTable {
  public:
+  // `shards` is by ShardId. Of several with one name, the last counts.
   RouteTable(const KeyFunction& function, const Map& map, const std::vector<std::string>& shards,
              const std::vector<MovingSlice>& moving, const Locator& locate);
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
 #include <random>
 
@@ -131,13 +132,12 @@ void Router::follow(const std::stop_token& stop) {
   }
 }
 
-Positions Router::ask_positions(const std::vector<std::string>& keys) {
+Positions Router::ask_positions(const View& view, const std::vector<std::string>& keys) {
   const os::Uninterruptible draining;
   const std::scoped_lock lock(asking_);
-  const std::shared_ptr<const View> current = view();
-  const KeyFunction& function = current->fleet.key;
+  const KeyFunction& function = view.fleet.key;
   Positions positions;
-  ask_any_shard(current->fleet, asked_, [&](pg::Connection& connection) {
+  ask_any_shard(view.fleet, asked_, [&](pg::Connection& connection) {
     for (const pg::Row row : connection.query(
              fmt::format("SELECT key, ballast.position_of(key::{}) FROM unnest($1::text[]) key",
                          sql_type(function.type)),
@@ -154,6 +154,7 @@ Positions Router::ask_positions(const std::vector<std::string>& keys) {
 
 void ask_any_shard(const Fleet& fleet, std::optional<pg::Connection>& kept,
                    const std::function<void(pg::Connection&)>& ask) {
+  if (kept && std::ranges::count(fleet.shards, kept->address().url, &Shard::url) == 0) kept.reset();
   for (std::size_t next = 0;;) {
     try {
       if (!kept) kept.emplace(shard::address(fleet.shards.at(next++)));
@@ -181,13 +182,13 @@ bool Reader::vouches_for(const View& used, ShardId shard, std::string_view key, 
   if (!router_.leased()) return false;
   const View& now = *view();
   if (&now == &used) return true;
-  return now.fleet.key == used.fleet.key && now.stamp(shard) == used.stamp(shard) &&
+  return now.epoch == used.epoch && now.stamp(shard) == used.stamp(shard) &&
          now.routes.find(key, position) == Route{shard, 0};
 }
 
 void Reader::note_read(const View& view, Route route, std::string_view key) {
   if (route.move == 0 || moving_reads_++ % reads_per_sample != 0) return;
-  std::string canonical = canonical_key(view.fleet.key.type, key);
+  std::string canonical = canonical_key(view.fleet.key, key);
   const std::scoped_lock lock(router_.mutex_);
   std::vector<std::string>& pending = router_.samples_[route.move];
   if (pending.size() < most_pending_samples) pending.push_back(std::move(canonical));

@@ -37,7 +37,7 @@ class Router {
   [[nodiscard]] std::string id() const { return state_.name + " " + state_.instance; }
 
   // For a key function that only a server can evaluate: asks the first shard that answers.
-  [[nodiscard]] Positions ask_positions(const std::vector<std::string>& keys);
+  [[nodiscard]] Positions ask_positions(const View& view, const std::vector<std::string>& keys);
 
  private:
   friend class Reader;
@@ -96,7 +96,8 @@ class Reader {
   std::uint32_t moving_reads_ = 0;
 };
 
-// Calls `ask` with the connection that is kept, or else one to the first shard that answers.
+// Calls `ask` with the connection that is kept, if that is still to a shard, or else one to the
+// first shard that answers.
 void ask_any_shard(const Fleet& fleet, std::optional<pg::Connection>& kept,
                    const std::function<void(pg::Connection&)>& ask);
 

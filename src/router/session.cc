@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 #include <libpq-fe.h>
 
+#include <algorithm>
 #include <thread>
 
+#include "core/composite_key.h"
 #include "core/error.h"
 #include "core/sql_text.h"
 #include "core/text.h"
@@ -32,6 +34,71 @@ void roll_back(PGconn* connection) {
   if (PQtransactionStatus(connection) != PQTRANS_IDLE) PQclear(PQexec(connection, "ROLLBACK"));
 }
 
+void commit(PGconn* connection) {
+  // COMMIT of a failed transaction would report no error.
+  if (PQtransactionStatus(connection) == PQTRANS_INERROR) {
+    throw Error(ErrorKind::database, "a statement of the transaction failed",
+                PQerrorMessage(connection), "", "25P02");
+  }
+  execute(connection, "COMMIT");
+}
+
+// Says whether it committed. If `opening` was refused, it pauses for another try instead.
+bool try_transaction(PGconn* connection, const std::string& opening, const Session::Work& work,
+                     Backoff& backoff) {
+  bool opened = false;
+  try {
+    execute(connection, opening);
+    opened = true;
+    work(connection);
+    commit(connection);
+    return true;
+  } catch (const Error& error) {
+    roll_back(connection);
+    // A connection may have broken while it was idle.
+    const bool passing = error.sqlstate() == "BA001" || (error.transient() && !backoff.retrying());
+    const std::optional<Seconds> pause = !opened && passing ? backoff.next() : std::nullopt;
+    if (!pause) throw;
+    std::this_thread::sleep_for(*pause);
+    return false;
+  } catch (...) {
+    roll_back(connection);
+    throw;
+  }
+}
+
+PGresult* select(PGconn* connection, const char* query,
+                 const std::vector<const char*>& parameters) {
+  return PQexecParams(connection, query, static_cast<int>(parameters.size()), nullptr,
+                      parameters.data(), nullptr, nullptr, 0);
+}
+
+std::string key_from(const View& view, const Session::Columns& given) {
+  const KeyFunction& function = view.fleet.key;
+  std::set<std::string> keys;
+  std::vector<std::string> wanted;
+  for (const std::vector<std::string>& columns : view.key_columns) {
+    wanted.push_back(display_columns(columns));
+    if (!std::ranges::all_of(columns, [&given](auto& name) { return given.contains(name); }))
+      continue;
+    KeyValues values;
+    for (const std::string& name : columns) values.emplace_back(given.at(name));
+    keys.insert(function.parts.empty() ? canonical_key(function, given.at(columns.front()))
+                                       : composite_key(function.parts, values));
+  }
+  if (keys.size() == 1) return *keys.begin();
+  throw Error(ErrorKind::invalid, "the columns that were given do not make one key",
+              fmt::format("The fleet's tables are sharded by {}.", join(wanted, " or ")),
+              "Give a value for each shard column of the table.");
+}
+
+std::string key_from(const View& view, std::string_view text) {
+  if (!view.columns_changed) return canonical_key(view.fleet.key, text);
+  throw Error(ErrorKind::refused, "cannot tell which column the key is of",
+              "A rekey has changed the shard columns since this router was opened.",
+              "Give the key as values by column, or restart with keys of the new columns.");
+}
+
 }  // namespace
 
 Session::Session(Router& router, const std::string& login, HeatRecorder* heat)
@@ -44,28 +111,32 @@ Session::Session(Router& router, const std::string& login, HeatRecorder* heat)
 Position Session::position(const View& view, std::string_view key) {
   const KeyFunction& function = view.fleet.key;
   if (const auto position = position_of(function, key)) return *position;
-  const std::string canonical = canonical_key(function.type, key);
+  const std::string canonical = canonical_key(function, key);
   if (function.sql.empty()) {
     if (const auto position = position_of(function, canonical)) return *position;
     throw Error(ErrorKind::invalid, fmt::format("key \"{}\" has no position in the map", key));
   }
   Positions& known = reader_.asked_positions(view);
-  if (!known.contains(canonical)) known.merge(reader_.router().ask_positions({canonical}));
+  if (!known.contains(canonical)) known.merge(reader_.router().ask_positions(view, {canonical}));
   return known.at(canonical);
 }
 
-const std::string& Session::locate(std::string_view key, SaltValue salt) {
-  if (!reader_.view()->map.salts.empty()) {
-    const ShardId shard = place(key, salt).route.shard;
-    return reader_.view()->names[shard];
-  }
+const std::string& Session::locate(Key key, SaltValue salt) {
   const View& view = *reader_.view();
-  return view.names[view.routes.find(key, position(view, key)).shard];
+  const auto* const text = std::get_if<std::string_view>(&key);
+  if (text != nullptr && view.map.salts.empty() && view.fleet.key.parts.empty() &&
+      !view.columns_changed) {
+    return view.names[view.routes.find(*text, position(view, *text)).shard];
+  }
+  const ShardId shard = place(key, salt).route.shard;
+  return reader_.view()->names[shard];
 }
 
-Session::Place Session::place(std::string_view key, SaltValue salt) {
+Session::Place Session::place(Key key, SaltValue salt) {
   Place place{reader_.view()};
-  place.key = canonical_key(place.view->fleet.key.type, key);
+  const auto* const text = std::get_if<std::string_view>(&key);
+  place.key = text != nullptr ? key_from(*place.view, *text)
+                              : key_from(*place.view, *std::get<const Columns*>(key));
   place.position = position(*place.view, place.key);
   place.route = place.view->routes.find(place.key, place.position);
   const auto salted = place.view->map.salts.find(place.key);
@@ -81,9 +152,12 @@ Session::Place Session::place(std::string_view key, SaltValue salt) {
   return place;
 }
 
-PGconn* Session::connection(const Place& place) {
-  const Shard& shard = place.view->shard(place.route.shard);
-  Link& link = links_[place.route.shard];
+PGconn* Session::connection(const View& view, ShardId id) {
+  const Shard& shard = view.shard(id);
+  if (!links_.contains(id)) {
+    std::erase_if(links_, [&view](const auto& link) { return !view.is_member(link.first); });
+  }
+  Link& link = links_[id];
   if (link.url == shard.url && PQtransactionStatus(link.connection.get()) == PQTRANS_IDLE)
     return link.connection.get();
   link = {shard.url, {pg::connect_with(login_keywords(shard.url, login_)), PQfinish}};
@@ -95,73 +169,115 @@ PGconn* Session::connection(const Place& place) {
   return link.connection.get();
 }
 
-Session::Place Session::guarded(std::string_view key, const std::function<void(pg_conn*)>& work,
-                                const std::string& begin, SaltValue salt) {
+Session::Place Session::guarded(Key key, const Work& work, const std::string& begin, SaltValue salt,
+                                Purpose purpose) {
   for (Backoff backoff;;) {
     Place found = place(key, salt);
-    PGconn* const server = connection(found);
-    bool owned = false;
-    try {
-      execute(server, fmt::format("{}; SELECT ballast.guard({}{})", begin, sql::literal(found.key),
-                                  found.way));
-      owned = true;
-      work(server);
-      // COMMIT of a failed transaction would report no error.
-      if (PQtransactionStatus(server) == PQTRANS_INERROR) {
-        throw Error(ErrorKind::database, "a statement of the transaction failed",
-                    PQerrorMessage(server), "", "25P02");
-      }
-      execute(server, "COMMIT");
+    if (purpose == Purpose::write_one) require_one_writer(*found.view, found.key, found.position);
+    if (try_transaction(connection(*found.view, found.route.shard),
+                        fmt::format("{}; SELECT ballast.guard({}{})", begin,
+                                    sql::literal(found.key), found.way),
+                        work, backoff)) {
       return found;
-    } catch (const Error& error) {
-      roll_back(server);
-      // A connection may have broken while it was idle.
-      const bool passing =
-          error.sqlstate() == "BA001" || (error.transient() && !backoff.retrying());
-      const std::optional<Seconds> pause = !owned && passing ? backoff.next() : std::nullopt;
-      if (!pause) throw;
-      std::this_thread::sleep_for(*pause);
-    } catch (...) {
-      roll_back(server);
-      throw;
     }
   }
 }
 
-void Session::transact(std::string_view key, const std::function<void(pg_conn*)>& work,
-                       const std::string& begin, SaltValue salt) {
+void Session::transact(Key key, const Work& work, const std::string& begin, SaltValue salt) {
   const auto start = Clock::now();
-  report(guarded(key, work, begin, salt), true, start);
+  report(guarded(key, work, begin, salt, Purpose::write_one), true, start);
 }
 
-pg::Result Session::read(std::string_view key, const char* query,
-                         const std::vector<const char*>& parameters, SaltValue salt) {
+Session::Place Session::read_owner(Key key, const char* query,
+                                   const std::vector<const char*>& parameters, SaltValue salt,
+                                   pg::Result& result) {
   const auto start = Clock::now();
-  pg::Result result;
-  const auto run = [&](PGconn* server) {
-    return PQexecParams(server, query, static_cast<int>(parameters.size()), nullptr,
-                        parameters.data(), nullptr, nullptr, 0);
-  };
   Place found = place(key, salt);
   bool current = false;
   if (found.route.move == 0 && found.way.empty() && reader_.router().leased()) {
-    result = pg::Result(run(connection(found)));
+    result = pg::Result(select(connection(*found.view, found.route.shard), query, parameters));
     current = PQresultStatus(result.native()) == PGRES_TUPLES_OK &&
               reader_.vouches_for(*found.view, found.route.shard, found.key, found.position);
   }
-  if (!current)
-    found = guarded(
-        key, [&](PGconn* server) { result = checked(server, run(server)); }, "BEGIN READ ONLY",
-        salt);
+  if (!current) {
+    const Work run = [&](PGconn* server) {
+      result = checked(server, select(server, query, parameters));
+    };
+    found = guarded(key, run, "BEGIN READ ONLY", salt, Purpose::read);
+  }
   reader_.note_read(*found.view, found.route, found.key);
   report(found, false, start);
+  return found;
+}
+
+pg::Result Session::read(Key key, const char* query, const std::vector<const char*>& parameters,
+                         SaltValue salt) {
+  pg::Result result;
+  read_owner(key, query, parameters, salt, result);
   return result;
+}
+
+std::optional<ShardId> Session::other_shard(const Place& place) {
+  const View& view = *reader_.view();
+  const DualWrite* const dual =
+      view.epoch == place.view->epoch ? view.dual_write(place.key, place.position) : nullptr;
+  if (dual == nullptr) return std::nullopt;
+  return dual->from == place.route.shard ? dual->to : dual->from;
+}
+
+// The view is read after the owner's commit. So a write that goes to one shard only was committed
+// before this router acknowledged the move, and the backfill sees it.
+void Session::write_other(const Place& place, const Work& work, const std::string& begin) {
+  for (Backoff backoff;;) {
+    const bool leased = reader_.router().leased();
+    const std::optional<ShardId> other = other_shard(place);
+    if (!other && leased) return;
+    if (!other) {
+      throw Error(ErrorKind::connection_lost, "the router cannot tell whether the key is moving",
+                  "Its lease in the catalog has run out.");
+    }
+    const std::shared_ptr<const View> view = reader_.view();
+    PGconn* const server = connection(*view, *other);
+    // It refuses until the move has reached that shard, and again once the move has ended.
+    if (try_transaction(server,
+                        fmt::format("{}; SELECT ballast.guard({})", begin, sql::literal(place.key)),
+                        work, backoff))
+      return;
+  }
+}
+
+void Session::write_both(Key key, const Work& work, const std::string& begin) {
+  const auto start = Clock::now();
+  const Place found = guarded(key, work, begin, {}, Purpose::write_both);
+  report(found, true, start);
+  try {
+    write_other(found, work, begin);
+  } catch (const std::exception& error) {
+    throw Error(ErrorKind::database,
+                fmt::format("key {} was written to shard \"{}\" only: {}", found.key,
+                            found.view->names[found.route.shard], error.what()),
+                "", "Run the write again.", half_written);
+  }
+}
+
+pg::Result Session::read_with_fallback(Key key, const char* query,
+                                       const std::vector<const char*>& parameters) {
+  pg::Result result;
+  const Place found = read_owner(key, query, parameters, {}, result);
+  const std::optional<ShardId> other = result.empty() ? other_shard(found) : std::nullopt;
+  if (!other) return result;
+  const std::shared_ptr<const View> view = reader_.view();
+  PGconn* const server = connection(*view, *other);
+  pg::Result fallback = checked(server, select(server, query, parameters));
+  // Once the move has ended, the other shard's rows are stale.
+  return reader_.router().leased() && other_shard(found) == other ? std::move(fallback)
+                                                                  : std::move(result);
 }
 
 void Session::report(const Place& place, bool write, Clock::time_point start) {
   if (heat_ != nullptr)
     heat_->record({place.view->names[place.route.shard], place.key, place.position, write,
-                   Clock::now() - start});
+                   Clock::now() - start, 0, place.view->epoch});
 }
 
 }  // namespace ballast::router

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "router/heat.h"
@@ -17,23 +18,36 @@ namespace ballast::router {
 // A salted key also needs `salt`: its second column's value, as PostgreSQL prints it.
 class Session {
  public:
+  // Values by column, of which the session takes those that the fleet is sharded by.
+  using Columns = std::map<std::string, std::string, std::less<>>;
+  // Text is refused once a rekey has changed the shard columns under this router.
+  using Key = std::variant<std::string_view, const Columns*>;
+  using Work = std::function<void(pg_conn*)>;
   using SaltValue = std::optional<std::string_view>;
 
   // `login` is a libpq connection string, such as "user=app", that overrides each shard's address.
   Session(Router& router, const std::string& login, HeatRecorder* heat = nullptr);
 
   // The owner's name, valid until the next call.
-  [[nodiscard]] const std::string& locate(std::string_view key, SaltValue salt = {});
+  [[nodiscard]] const std::string& locate(Key key, SaltValue salt = {});
 
   // Calls `work` once, inside a transaction on the key's owner that holds off the key's cutover,
-  // and commits. An exception from `work` rolls it back.
-  void transact(std::string_view key, const std::function<void(pg_conn*)>& work,
-                const std::string& begin = "BEGIN", SaltValue salt = {});
+  // and commits. An exception from `work` rolls it back. Refused for a key of a dual-write move.
+  void transact(Key key, const Work& work, const std::string& begin = "BEGIN", SaltValue salt = {});
 
   // Runs one SELECT that is limited to the key, perhaps twice. It costs no guard unless the key is
   // moving or the lease has run out. A null parameter is NULL.
-  [[nodiscard]] pg::Result read(std::string_view key, const char* query,
+  [[nodiscard]] pg::Result read(Key key, const char* query,
                                 const std::vector<const char*>& parameters, SaltValue salt = {});
+
+  // As transact(); then, if the key is in a dual-write move, again on that move's other shard.
+  // If only the second fails, the error has `half_written` for its SQLSTATE: repeat the write.
+  void write_both(Key key, const Work& work, const std::string& begin = "BEGIN");
+  static constexpr const char* half_written = "BA004";
+
+  // As read(); then, if that gave no row and the key is in a dual-write move, on the other shard.
+  [[nodiscard]] pg::Result read_with_fallback(Key key, const char* query,
+                                              const std::vector<const char*>& parameters);
 
  private:
   struct Place {
@@ -49,10 +63,16 @@ class Session {
   };
 
   [[nodiscard]] Position position(const View& view, std::string_view key);
-  [[nodiscard]] Place place(std::string_view key, SaltValue salt);
-  [[nodiscard]] pg_conn* connection(const Place& place);
-  Place guarded(std::string_view key, const std::function<void(pg_conn*)>& work,
-                const std::string& begin, SaltValue salt);
+  [[nodiscard]] Place place(Key key, SaltValue salt);
+  [[nodiscard]] pg_conn* connection(const View& view, ShardId id);
+  enum class Purpose : std::uint8_t { read, write_one, write_both };
+  Place guarded(Key key, const Work& work, const std::string& begin, SaltValue salt,
+                Purpose purpose);
+  Place read_owner(Key key, const char* query, const std::vector<const char*>& parameters,
+                   SaltValue salt, pg::Result& result);
+  // By the latest view. Nothing unless the key is written to two shards.
+  [[nodiscard]] std::optional<ShardId> other_shard(const Place& place);
+  void write_other(const Place& place, const Work& work, const std::string& begin);
   void report(const Place& place, bool write, Clock::time_point start);
 
   Reader reader_;

@@ -1,18 +1,22 @@
 #include "router/view.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "catalog/catalog.h"
 #include "catalog/maps.h"
 #include "catalog/moves.h"
+#include "core/error.h"
+#include "pg/url.h"
 
 namespace ballast::router {
 namespace {
 
+// The list of tables changes only with the map version.
 constexpr const char* head_sql = R"(
   SELECT notice, md5(concat_ws('/', f,
     ARRAY(SELECT m FROM ballast.member m ORDER BY name),
-    ARRAY(SELECT t FROM ballast.listed_table t ORDER BY schema_name, table_name),
     ARRAY(SELECT s FROM ballast.setting s ORDER BY name),
     ARRAY(SELECT id FROM ballast.move
           WHERE stage NOT IN ('planned', 'aborted') AND NOT handed_over ORDER BY id)))
@@ -29,15 +33,62 @@ std::vector<MovingSlice> load_moving_slices(pg::Connection& catalog) {
   return moving;
 }
 
+// A name that has come to mean another database gets a new id, and so connections of its own.
+ShardId id_for(const Shard& shard, const View* known, std::vector<std::string>& names) {
+  for (std::size_t index = 0; known != nullptr && index < known->members.size(); ++index) {
+    const Shard& before = known->fleet.shards[index];
+    if (before.name == shard.name && pg::redact(before.url) == pg::redact(shard.url)) {
+      return known->members[index];
+    }
+  }
+  names.push_back(shard.name);
+  return static_cast<ShardId>(names.size() - 1);
+}
+
+void follow_keys(View& view, const View* known) {
+  if (known != nullptr) {
+    const bool same =
+        known->fleet.key == view.fleet.key && known->fleet.tables == view.fleet.tables;
+    view.epoch = known->epoch + (same ? 0 : 1);
+    view.first_columns = known->first_columns;
+  }
+  for (const ShardedTable& table : view.fleet.tables) {
+    if (!table.key_columns.empty()) view.key_columns.insert(table.key_columns);
+    if (table.position) continue;
+    const auto first = view.first_columns.emplace(table.name, table.key_columns).first;
+    view.columns_changed = view.columns_changed || first->second != table.key_columns;
+  }
+}
+
 }  // namespace
 
 ShardId View::id_of(std::string_view name) const {
-  return static_cast<ShardId>(std::ranges::find(names, fleet.shard(name).name) - names.begin());
+  return members[&fleet.shard(name) - fleet.shards.data()];
+}
+
+bool View::is_member(ShardId id) const { return std::ranges::find(members, id) != members.end(); }
+
+const DualWrite* View::dual_write(std::string_view key, Position position) const {
+  const auto found = std::ranges::find_if(
+      dual_writes, [&](const DualWrite& dual) { return dual.slice.contains(key, position); });
+  return found == dual_writes.end() ? nullptr : &*found;
 }
 
 std::int64_t View::stamp(ShardId id) const {
   const auto found = map.stamps.find(names[id]);
   return found == map.stamps.end() ? 0 : found->second;
+}
+
+void require_one_writer(const View& view, std::string_view key, Position position) {
+  if (const DualWrite* const dual = view.dual_write(key, position)) refuse_single_write(*dual);
+}
+
+void refuse_single_write(const DualWrite& dual) {
+  throw Error(ErrorKind::refused,
+              fmt::format("cannot write to one shard while move {} needs writes on two", dual.move),
+              fmt::format("It is a dual-write move of {}.", summarize(dual.slice)),
+              "Write with the router library's ballast_write_both(), or wait for its cleanup.",
+              "0A000");
 }
 
 std::shared_ptr<const View> load_view(pg::Connection& catalog,
@@ -55,14 +106,13 @@ std::shared_ptr<const View> load_view(pg::Connection& catalog,
 
   std::vector<std::string> names = known ? known->names : std::vector<std::string>();
   std::vector<ShardId> members;
-  for (const Shard& shard : fleet.shards) {
-    members.push_back(static_cast<ShardId>(std::ranges::find(names, shard.name) - names.begin()));
-    if (members.back() == names.size()) names.push_back(shard.name);
-  }
+  members.reserve(fleet.shards.size());
+  for (const Shard& shard : fleet.shards) members.push_back(id_for(shard, known.get(), names));
   RouteTable routes(fleet.key, map, names, moving, catalog::locator(catalog, fleet.key));
-  return std::make_shared<const View>(View{std::move(fleet), std::move(map), head[0].integer(0),
-                                           head[0].text(1), std::move(names), std::move(members),
-                                           std::move(routes)});
+  View view{std::move(fleet), std::move(map),     head[0].integer(0), head[0].text(1),
+            std::move(names), std::move(members), std::move(routes)};
+  follow_keys(view, known.get());
+  return std::make_shared<const View>(std::move(view));
 }
 
 }  // namespace ballast::router

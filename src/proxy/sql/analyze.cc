@@ -136,16 +136,17 @@ class Analyzer {
     if (columns.empty()) columns.assign(table->copied_columns.begin(), table->copied_columns.end());
     command_.copy.columns.assign(columns.begin(), columns.end());
     command_.mentions.push_back({*table});
-    const auto key = std::ranges::find(columns, table->key_column);
+    command_.copy.table = node["relation"]["relname"].text();
+    const auto left_out = std::ranges::find_if(
+        table->key_columns, [&](auto& name) { return std::ranges::count(columns, name) == 0; });
     if (sharded && !command_.writes) {
       command_.require(Reach::nowhere,
                        "COPY of a whole table would include rows that have moved away;"
                        " write COPY (SELECT ...) with a key or a hint.");
-    } else if (sharded && key == columns.end()) {
-      command_.require(Reach::unbounded,
-                       fmt::format("It leaves out column \"{}\".", table->key_column));
+    } else if (sharded && left_out != table->key_columns.end()) {
+      command_.require(Reach::unbounded, fmt::format("It leaves out column \"{}\".", *left_out));
     } else if (sharded) {
-      command_.copy.key_column = key - columns.begin();
+      command_.copy.keyed = true;
       command_.require(Reach::keyed, "");
     } else if (table->kind == Relation::Kind::local) {
       command_.require(Reach::one_shard, "Its table is neither sharded nor a reference table.");
@@ -211,7 +212,7 @@ class Analyzer {
 
 Analysis analyze(const std::string& shape_text, const Schema& schema) {
   const Sql shape(with_valid_hints(Sql(shape_text)));
-  Analysis analysis;
+  Analysis analysis{.epoch = schema.epoch};
   try {
     const Tree tree(shape);
     for (const Node statement : tree.statements()) {
@@ -227,7 +228,7 @@ Analysis analyze(const std::string& shape_text, const Schema& schema) {
     Command unknown{Kind::query, Reach::unbounded};
     unknown.tokens = {0, shape.size()};
     unknown.writes = unknown.opaque = unknown.changes_settings = true;
-    return {{unknown}, error.what(), error.sqlstate()};
+    return {{unknown}, error.what(), error.sqlstate(), false, schema.epoch};
   }
   return analysis;
 }

@@ -12,12 +12,13 @@
 // text of the same shape.
 namespace ballast::proxy {
 
-// A constant or a parameter.
+// A constant or a parameter, or for a composite key only its `parts`.
 struct Value {
   std::uint32_t token = 0;
   std::uint32_t parameter = 0;  // From 1; 0 for a literal.
   bool negated = false;
   bool array = false;
+  std::vector<Value> parts;
 };
 
 // One mention of a sharded table, for placing the ways of a salted key.
@@ -54,8 +55,9 @@ struct ScatterPlan {
 };
 
 struct CopyPlan {
+  std::string table;
   std::vector<std::string> columns;
-  std::optional<std::size_t> key_column;
+  bool keyed = false;  // Each row goes to its own owner.
   // Each option's token, if it has a value that is not a plain word; otherwise that word.
   struct Option {
     std::string name;
@@ -81,7 +83,7 @@ struct Command {
   // In rising order of what it takes to place the statement.
   enum class Reach : std::uint8_t {
     anywhere,
-    keyed,        // `keys` bound every row that it touches.
+    keyed,        // Its keys bound every row that it touches.
     one_shard,    // It names no key, and runs where its transaction is, or where a hint says.
     unbounded,    // It needs a hint, unless it has a scatter plan.
     named_shard,  // It needs a hint that names a shard.
@@ -95,6 +97,7 @@ struct Command {
   TokenRange tokens;
 
   std::vector<Value> keys;
+  std::vector<std::string> stand_ins;  // Further keys: those of its whole tables.
   std::vector<Mention> mentions;
   std::optional<ScatterPlan> scatter;
   std::string why_no_scatter;
@@ -130,6 +133,7 @@ struct Analysis {
   std::string syntax_error;
   std::string sqlstate;
   bool assumes_public = false;  // A table's name stands for different things in different schemas.
+  std::uint32_t epoch = 0;      // The schema's.
 };
 
 [[nodiscard]] Analysis analyze(const std::string& shape, const Schema& schema);

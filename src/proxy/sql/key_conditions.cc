@@ -6,6 +6,40 @@ namespace ballast::proxy {
 namespace {
 
 using Values = std::optional<std::vector<Value>>;
+using Choices = KeyFinder::Choices;
+
+constexpr std::size_t most_combinations = 10'000;
+
+bool complete(const Choices& choices) {
+  return std::ranges::all_of(choices, [](const auto& choice) {
+    return std::ranges::all_of(choice, [](const auto& value) { return value.has_value(); });
+  });
+}
+
+// For two conditions that both hold. Either alone is right too, but may leave a column open.
+std::optional<Choices> both(std::optional<Choices> one, std::optional<Choices> other) {
+  if (!other || (one && complete(*one))) return one;
+  if (!one || complete(*other) || one->size() * other->size() > most_combinations) return other;
+  Choices all;
+  for (const auto& left : *one) {
+    for (const auto& right : *other) {
+      auto& choice = all.emplace_back(left);
+      for (std::size_t part = 0; part < choice.size(); ++part) {
+        if (!choice[part]) choice[part] = right[part];
+      }
+    }
+  }
+  return all;
+}
+
+// Fills in one shard column, whose values come in the same order as the others'.
+void fill_in(std::optional<Choices>& choices, std::size_t width, std::size_t part,
+             const Values& values) {
+  if (!values) return;
+  if (!choices) choices.emplace(values->size(), Choices::value_type(width));
+  if (choices->size() != values->size()) return;
+  for (std::size_t row = 0; row < values->size(); ++row) (*choices)[row][part] = (*values)[row];
+}
 
 // The A_Expr, if the node is "=", IN or "= ANY".
 Node equality(Node condition) {
@@ -28,6 +62,10 @@ bool is_star(Node item) {
   const std::vector<Node> parts =
       item.inner()[item["ColumnRef"] ? "fields" : "indirection"].items();
   return !parts.empty() && parts.back()["A_Star"];
+}
+
+bool is_part(const Relation& table, std::size_t part, std::string_view column) {
+  return part < table.key_columns.size() && table.key_columns[part] == column;
 }
 
 // Whether a cast to the type leaves a key as it is.
@@ -53,9 +91,7 @@ std::optional<Value> constant(const Sql& shape, Node expression) {
   return value;
 }
 
-std::optional<Value> KeyFinder::key_value(Node expression, bool array,
-                                          std::optional<KeyType> of_type) const {
-  const KeyType wanted = of_type.value_or(schema_.key_type);
+std::optional<Value> KeyFinder::key_value(Node expression, KeyType wanted, bool array) const {
   for (; expression["TypeCast"]; expression = expression["TypeCast"]["arg"]) {
     const Node type = expression["TypeCast"]["typeName"];
     if (!keeps_key(type, wanted) || static_cast<bool>(type["arrayBounds"]) != array) {
@@ -73,10 +109,10 @@ std::optional<Value> KeyFinder::key_value(Node expression, bool array,
   return value;
 }
 
-Values KeyFinder::key_values(const std::vector<Node>& items, std::optional<KeyType> of_type) const {
+Values KeyFinder::key_values(const std::vector<Node>& items, KeyType type) const {
   std::vector<Value> values;
   for (const Node item : items) {
-    const auto value = key_value(item, false, of_type);
+    const auto value = key_value(item, type);
     if (!value) return std::nullopt;
     values.push_back(*value);
   }
@@ -93,13 +129,14 @@ void KeyFinder::note_values(std::size_t use, std::string_view column,
 }
 
 std::optional<std::size_t> KeyFinder::key_column(Node expression, const Scope& scope,
-                                                 bool any_column) const {
+                                                 std::optional<std::size_t> part) const {
   const std::vector<std::string_view> names = expression["ColumnRef"]["fields"].names();
   if (names.empty() || names.size() > 3) return std::nullopt;
   const auto has_key = [&](const Entry& entry) {
     if (!entry.use) return false;
     const Relation& table = *uses_[*entry.use].relation;
-    return any_column ? table.salt_types.contains(names.back()) : table.key_column == names.back();
+    if (!part) return table.salt_types.contains(names.back());
+    return is_part(table, *part, names.back());
   };
   if (names.size() == 1) {
     // Were the name also another table's, the server would call it ambiguous.
@@ -119,48 +156,80 @@ std::optional<std::size_t> KeyFinder::key_column(Node expression, const Scope& s
   return std::nullopt;
 }
 
-// NOLINTNEXTLINE(readability-function-cognitive-complexity): one case for each form of condition.
-Values KeyFinder::keys_allowed(Node condition, const Scope& scope, std::size_t use) const {
-  for (const Node part : operands(condition, "AND_EXPR")) {
-    if (Values keys = keys_allowed(part, scope, use)) return keys;
-  }
-  if (const std::vector<Node> choices = operands(condition, "OR_EXPR"); !choices.empty()) {
-    std::vector<Value> all;
-    for (const Node choice : choices) {
-      const Values keys = keys_allowed(choice, scope, use);
-      if (!keys) return std::nullopt;
-      all.insert(all.end(), keys->begin(), keys->end());
+std::optional<std::size_t> KeyFinder::grouped_by(Node groups, const Scope& scope) const {
+  const std::vector<Node> items = groups.items();
+  for (const Node item : items) {
+    const auto use = key_column(item, scope, 0);
+    bool whole_key = use.has_value();
+    for (std::size_t part = 1; whole_key && part < width(); ++part) {
+      whole_key = std::ranges::any_of(
+          items, [&](Node other) { return key_column(other, scope, part) == use; });
     }
-    return all;
+    if (whole_key) return use;
   }
-  const Node test = equality(condition);
+  return std::nullopt;
+}
+
+std::optional<Choices> KeyFinder::keys_allowed(Node condition, const Scope& scope,
+                                               std::size_t use) const {
+  std::optional<Choices> allowed;
+  for (const Node part : operands(condition, "AND_EXPR")) {
+    allowed = both(std::move(allowed), keys_allowed(part, scope, use));
+  }
+  for (const Node choice : operands(condition, "OR_EXPR")) {
+    const std::optional<Choices> keys = keys_allowed(choice, scope, use);
+    if (!keys) return std::nullopt;
+    if (!allowed) allowed.emplace();
+    allowed->insert(allowed->end(), keys->begin(), keys->end());
+  }
+  if (const Node test = equality(condition)) {
+    for (std::size_t part = 0; part < width(); ++part) {
+      fill_in(allowed, width(), part, values_allowed(test, scope, use, part));
+    }
+  }
+  return allowed;
+}
+
+Values KeyFinder::values_allowed(Node test, const Scope& scope, std::size_t use,
+                                 std::size_t part) const {
+  const KeyType type = schema_.key_types[part];
   const std::string_view kind = test["kind"].text();
   Node left = test["lexpr"];
   Node right = test["rexpr"];
-  if (kind == "AEXPR_OP" && key_column(right, scope) == use) std::swap(left, right);
+  if (kind == "AEXPR_OP" && key_column(right, scope, part) == use) std::swap(left, right);
   if (kind == "AEXPR_OP_ANY") {
-    if (key_column(left, scope) != use) return std::nullopt;
-    if (const auto array = key_value(right, true)) return std::vector{*array};
-    if (keeps_key(right["TypeCast"]["typeName"], schema_.key_type))
-      right = right["TypeCast"]["arg"];
-    return right["A_ArrayExpr"] ? key_values(right["A_ArrayExpr"]["elements"].items())
+    if (key_column(left, scope, part) != use) return std::nullopt;
+    if (const auto array = key_value(right, type, true)) return std::vector{*array};
+    if (keeps_key(right["TypeCast"]["typeName"], type)) right = right["TypeCast"]["arg"];
+    return right["A_ArrayExpr"] ? key_values(right["A_ArrayExpr"]["elements"].items(), type)
                                 : std::nullopt;
   }
   std::vector<Node> choices =
       kind == "AEXPR_IN" ? right["List"]["items"].items() : std::vector{right};
-  if (key_column(left, scope) == use) return key_values(choices);
+  if (key_column(left, scope, part) == use) return key_values(choices, type);
   const std::vector<Node> columns = left["RowExpr"]["args"].items();
   for (std::size_t column = 0; column < columns.size(); ++column) {
     if (is_star(columns[column])) break;
-    if (key_column(columns[column], scope) != use) continue;
+    if (key_column(columns[column], scope, part) != use) continue;
     for (Node& choice : choices) {
       const std::vector<Node> row = choice["RowExpr"]["args"].items();
       choice =
           row.size() == columns.size() && std::ranges::none_of(row, is_star) ? row[column] : Node();
     }
-    return key_values(choices);
+    return key_values(choices, type);
   }
   return std::nullopt;
+}
+
+bool KeyFinder::tie_equal(Node test, const Scope& scope, std::size_t use) {
+  for (std::size_t part = 0; part < width(); ++part) {
+    const auto left = key_column(test["lexpr"], scope, part);
+    const auto right = key_column(test["rexpr"], scope, part);
+    if (!left || !right || (use != left && use != right)) continue;
+    ties_.emplace(use, use == left ? *right : *left, part);
+    return true;
+  }
+  return false;
 }
 
 void KeyFinder::restrict(Node condition, const Scope& scope, const Entries& restricted) {
@@ -169,9 +238,7 @@ void KeyFinder::restrict(Node condition, const Scope& scope, const Entries& rest
     return;
   }
   const Node test = equality(condition);
-  const auto left = key_column(test["lexpr"], scope);
-  const auto right = key_column(test["rexpr"], scope);
-  const auto limited = key_column(test["lexpr"], scope, true);
+  const auto limited = key_column(test["lexpr"], scope, std::nullopt);
   for (const Entry& entry : restricted) {
     if (!entry.use) continue;
     if (entry.use == limited && test["kind"].text() != "AEXPR_OP_ANY") {
@@ -179,26 +246,29 @@ void KeyFinder::restrict(Node condition, const Scope& scope, const Entries& rest
       note_values(*limited, test["lexpr"]["ColumnRef"]["fields"].names().back(),
                   list ? list["items"].items() : std::vector{test["rexpr"]});
     }
-    if (left && right && (entry.use == left || entry.use == right)) {
-      ties_.emplace_back(*entry.use, entry.use == left ? *right : *left);
-    } else if (!uses_[*entry.use].keys) {
-      uses_[*entry.use].keys = keys_allowed(condition, scope, *entry.use);
+    std::optional<Choices>& keys = uses_[*entry.use].keys;
+    if (!tie_equal(test, scope, *entry.use) && !(keys && complete(*keys))) {
+      keys = both(std::move(keys), keys_allowed(condition, scope, *entry.use));
     }
   }
 }
 
 void KeyFinder::tie_using(Node join, const Entries& left, const Entries& right) {
+  const std::string_view type = join["jointype"].text();
   for (const std::string_view column : join["usingClause"].names()) {
-    const auto has_key = [&](const Entry& entry) {
-      return entry.use && uses_[*entry.use].relation->key_column == column &&
-             !uses_[*entry.use].nullable;
-    };
-    const auto first = std::ranges::find_if(left, has_key);
-    const auto second = std::ranges::find_if(right, has_key);
-    if (first == left.end() || second == right.end()) continue;
-    const std::string_view type = join["jointype"].text();
-    if (type == "JOIN_INNER" || type == "JOIN_LEFT") ties_.emplace_back(*second->use, *first->use);
-    if (type == "JOIN_INNER" || type == "JOIN_RIGHT") ties_.emplace_back(*first->use, *second->use);
+    for (std::size_t part = 0; part < width(); ++part) {
+      const auto has_key = [&](const Entry& entry) {
+        return entry.use && is_part(*uses_[*entry.use].relation, part, column) &&
+               !uses_[*entry.use].nullable;
+      };
+      const auto first = std::ranges::find_if(left, has_key);
+      const auto second = std::ranges::find_if(right, has_key);
+      if (first == left.end() || second == right.end()) continue;
+      if (type == "JOIN_INNER" || type == "JOIN_LEFT")
+        ties_.emplace(*second->use, *first->use, part);
+      if (type == "JOIN_INNER" || type == "JOIN_RIGHT")
+        ties_.emplace(*first->use, *second->use, part);
+    }
   }
 }
 
@@ -211,7 +281,6 @@ void KeyFinder::bound_inserted(std::size_t use, Node insert, const Scope& source
   std::vector<std::vector<Node>> rows;
   for (const Node row : select["valuesLists"].items()) rows.push_back(row["List"]["items"].items());
   if (rows.empty()) rows.push_back(select["targetList"].items());
-  std::vector<Node> keys(1);
   for (std::size_t index = 0; index < columns.size(); ++index) {
     std::vector<Node> given;
     for (std::vector<Node>& row : rows) {
@@ -220,17 +289,37 @@ void KeyFinder::bound_inserted(std::size_t use, Node insert, const Scope& source
       given.push_back(item["ResTarget"] ? item.inner()["val"] : item);
     }
     note_values(use, columns[index], given);
-    if (columns[index] == table.key_column) keys = std::move(given);
+    const auto part = static_cast<std::size_t>(
+        std::ranges::find(table.key_columns, columns[index]) - table.key_columns.begin());
+    if (part == table.key_columns.size()) continue;
+    fill_in(uses_[use].keys, width(), part, key_values(given, schema_.key_types[part]));
+    if (const auto copied = key_column(given[0], source, part)) ties_.emplace(use, *copied, part);
   }
-  uses_[use].keys = key_values(keys);
-  if (const auto copied = key_column(keys[0], source)) ties_.emplace_back(use, *copied);
+}
+
+bool KeyFinder::take_keys(const Use& use) {
+  if (use.relation->key_columns.empty()) {
+    command_.stand_ins.push_back(use.relation->stand_in);
+    return true;
+  }
+  if (!use.keys || !complete(*use.keys)) return false;
+  for (const auto& choice : *use.keys) {
+    Value key;
+    for (const auto& value : choice) key.parts.push_back(value.value_or(Value()));
+    command_.keys.push_back(width() == 1 ? key.parts.front() : key);
+  }
+  return true;
 }
 
 std::vector<bool> KeyFinder::tied_to(std::vector<bool> bounded) const {
   for (bool grew = true; grew;) {
     grew = false;
-    for (const auto& [follower, leader] : ties_) {
-      if (bounded[leader] && !bounded[follower]) bounded[follower] = grew = true;
+    for (const auto& [follower, leader, part] : ties_) {
+      bool follows = bounded[leader] && !bounded[follower];
+      for (std::size_t other = 0; follows && other < width(); ++other) {
+        follows = ties_.contains({follower, leader, other});
+      }
+      if (follows) bounded[follower] = grew = true;
     }
   }
   return bounded;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/composite_key.h"
 #include "core/sql_text.h"
 
 namespace ballast::proxy {
@@ -43,8 +44,9 @@ bool among(std::string_view name, const Prefixes& prefixes) {
 }
 
 bool routed_alike(const Relation& left, const Relation& right) {
-  return left.kind == right.kind && left.key_column == right.key_column &&
-         left.key_not_null == right.key_not_null && left.columns == right.columns;
+  return left.kind == right.kind && left.key_columns == right.key_columns &&
+         left.stand_in == right.stand_in && left.key_not_null == right.key_not_null &&
+         left.columns == right.columns;
 }
 
 // Joins a table that is read to a condition, which leaves all its columns and keys in sight. A
@@ -82,7 +84,8 @@ void Command::require(Reach needed, std::string reason) {
 }
 
 std::string KeyFinder::Use::key_sql() const {
-  return sql::identifier(name) + "." + sql::identifier(relation->key_column);
+  if (relation->key_columns.empty()) return sql::literal(relation->stand_in);
+  return columns_key_sql(relation->key_columns, sql::identifier(name) + ".");
 }
 
 std::string KeyFinder::Use::row_sql() const { return sql::identifier(name) + ".*"; }
@@ -103,10 +106,8 @@ void KeyFinder::examine(Node statement) {
 
 void KeyFinder::conclude() {
   std::vector<bool> bounded;
-  for (const Use& use : uses_) {
-    bounded.push_back(use.keys.has_value());
-    if (use.keys) command_.keys.insert(command_.keys.end(), use.keys->begin(), use.keys->end());
-  }
+  bounded.reserve(uses_.size());
+  for (const Use& use : uses_) bounded.push_back(take_keys(use));
   bounded = tied_to(std::move(bounded));
   for (std::size_t index = 0; index < uses_.size(); ++index) {
     const Use& use = uses_[index];
@@ -116,7 +117,7 @@ void KeyFinder::conclude() {
     command_.require(
         Reach::unbounded,
         fmt::format(R"(It gives no constant or parameter for column "{}" of table "{}".)",
-                    use.relation->key_column, use.range_var["relname"].text()));
+                    display_columns(use.relation->key_columns), use.range_var["relname"].text()));
   }
   // Functions and unlisted tables go along with a key.
   if (!uses_.empty() && command_.reach <= Reach::one_shard) command_.reach = Reach::keyed;
@@ -183,9 +184,7 @@ void KeyFinder::visit_select(Node select, const Scope* outer, Scope& scope) {
   visit_fields(select, &scope,
                {"targetList", "whereClause", "groupClause", "havingClause", "windowClause",
                 "valuesLists", "sortClause", "distinctClause", "limitCount", "limitOffset"});
-  for (const Node group : select["groupClause"].items()) {
-    if (depth_ == 1 && !grouped_use_) grouped_use_ = key_column(group, scope);
-  }
+  if (depth_ == 1 && !grouped_use_) grouped_use_ = grouped_by(select["groupClause"], scope);
   ctes_.resize(outer_ctes);
 }
 
@@ -212,12 +211,15 @@ void KeyFinder::visit_change(Node change, const Scope* outer) {
   visit_fields(change, &scope, {"targetList", "whereClause", "returningList"});
 }
 
-// A row that is given a new key must stay on its shard. If the key is computed, the fence judges.
+// A row that is given a new key must stay on its shard. The fence judges a computed or composite
+// key.
 void KeyFinder::visit_assignments(Node assignments, const Scope& scope) {
   const auto use = scope.entries[0].use;
+  if (!use || uses_[*use].relation->key_columns.size() != 1) return;
   for (const Node assignment : assignments.items()) {
-    if (!use || assignment.inner()["name"].text() != uses_[*use].relation->key_column) continue;
-    if (const auto key = key_value(assignment.inner()["val"])) command_.keys.push_back(*key);
+    if (assignment.inner()["name"].text() != uses_[*use].relation->key_columns.front()) continue;
+    if (const auto key = key_value(assignment.inner()["val"], schema_.key_types.front()))
+      command_.keys.push_back(*key);
   }
 }
 
@@ -298,6 +300,9 @@ KeyFinder::Entry KeyFinder::add_table(Node range_var, bool written) {
     command_.repeatable = false;
   };
   if (relation->kind == Relation::Kind::sharded) {
+    if (relation->key_columns.empty()) {
+      command_.why_no_scatter = fmt::format(R"("{}" is on one shard only.)", table);
+    }
     if (alias["colnames"]) {
       unsure(Reach::nowhere, "given other names for its columns, which hides its key");
     } else {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "proxy/sql/command.h"
@@ -13,6 +15,9 @@ namespace ballast::proxy {
 // result. It only ever concludes from conditions that it fully understands.
 class KeyFinder {
  public:
+  // A row's key is one of these. Each has a value, or none yet, for each shard column.
+  using Choices = std::vector<std::vector<std::optional<Value>>>;
+
   // One mention of a sharded table.
   struct Use {
     const Relation* relation = nullptr;
@@ -21,7 +26,7 @@ class KeyFinder {
     bool written = false;
     bool outermost = false;  // In the FROM list of the outermost SELECT.
     bool nullable = false;   // On the optional side of an outer join.
-    std::optional<std::vector<Value>> keys;
+    std::optional<Choices> keys;
     std::map<std::string, std::vector<Value>, std::less<>> values;  // Of any column.
 
     [[nodiscard]] std::string key_sql() const;
@@ -45,7 +50,7 @@ class KeyFinder {
   [[nodiscard]] const std::vector<Call>& aggregates() const { return aggregates_; }
   // Whether every other use must have the same key as this one.
   [[nodiscard]] bool ties_all(std::size_t use) const;
-  // The use whose shard column the outermost SELECT groups by.
+  // The use whose shard columns the outermost SELECT groups by.
   [[nodiscard]] std::optional<std::size_t> grouped_use() const { return grouped_use_; }
 
  private:
@@ -79,14 +84,23 @@ class KeyFinder {
   void restrict(Node condition, const Scope& scope, const Entries& restricted);
   void tie_using(Node join, const Entries& left, const Entries& right);
   void bound_inserted(std::size_t use, Node insert, const Scope& source);
-  [[nodiscard]] std::optional<std::vector<Value>> keys_allowed(Node condition, const Scope& scope,
-                                                               std::size_t use) const;
+  [[nodiscard]] bool tie_equal(Node test, const Scope& scope, std::size_t use);
+  [[nodiscard]] std::optional<Choices> keys_allowed(Node condition, const Scope& scope,
+                                                    std::size_t use) const;
+  [[nodiscard]] std::optional<std::vector<Value>> values_allowed(Node test, const Scope& scope,
+                                                                 std::size_t use,
+                                                                 std::size_t part) const;
+  // The use of which the expression is that shard column. Without `part`, any that could salt.
   [[nodiscard]] std::optional<std::size_t> key_column(Node expression, const Scope& scope,
-                                                      bool any_column = false) const;
-  [[nodiscard]] std::optional<Value> key_value(Node expression, bool array = false,
-                                               std::optional<KeyType> of_type = {}) const;
-  [[nodiscard]] std::optional<std::vector<Value>> key_values(
-      const std::vector<Node>& items, std::optional<KeyType> of_type = {}) const;
+                                                      std::optional<std::size_t> part) const;
+  [[nodiscard]] std::optional<std::size_t> grouped_by(Node groups, const Scope& scope) const;
+  [[nodiscard]] std::optional<Value> key_value(Node expression, KeyType wanted,
+                                               bool array = false) const;
+  [[nodiscard]] std::optional<std::vector<Value>> key_values(const std::vector<Node>& items,
+                                                             KeyType type) const;
+  // Adds the use's keys to the command, if it has a value for every shard column.
+  bool take_keys(const Use& use);
+  [[nodiscard]] std::size_t width() const { return schema_.key_types.size(); }
   void note_values(std::size_t use, std::string_view column, const std::vector<Node>& items);
   [[nodiscard]] std::vector<bool> tied_to(std::vector<bool> bounded) const;
 
@@ -95,7 +109,8 @@ class KeyFinder {
   Command& command_;
   Analysis& analysis_;
   std::vector<Use> uses_;
-  std::vector<std::pair<std::size_t, std::size_t>> ties_;  // The first has the second's key.
+  // The first use has the second's value in the shard column that the third numbers.
+  std::set<std::tuple<std::size_t, std::size_t, std::size_t>> ties_;
   std::vector<Call> aggregates_;
   std::vector<std::string_view> ctes_;
   std::optional<std::size_t> grouped_use_;

@@ -20,11 +20,12 @@ struct Relation {
 
   std::string schema;
   Kind kind = Kind::local;
-  std::string key_column;
+  std::vector<std::string> key_columns;  // None for a whole table.
   bool key_not_null = false;
   std::vector<std::string> columns;                        // As INSERT takes them without a list.
   std::vector<std::string> copied_columns;                 // As COPY does.
   std::map<std::string, KeyType, std::less<>> salt_types;  // Of the columns that could salt a key.
+  std::string stand_in;  // For a whole table, the key of all its rows.
 
   bool operator==(const Relation&) const = default;
 };
@@ -40,7 +41,8 @@ struct Function {
 
 // What routing needs to know of the shards' objects.
 struct Schema {
-  KeyType key_type = KeyType::integer;
+  std::vector<KeyType> key_types{KeyType::integer};  // One for each shard column.
+  std::uint32_t epoch = 0;                           // Of the view whose tables these are.
   bool padded_keys = false;  // A shard column is char(n), whose trailing spaces do not count.
   std::multimap<std::string, Relation, std::less<>> relations;
   std::map<std::string, Function, std::less<>> functions;

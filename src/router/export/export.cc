@@ -44,6 +44,10 @@ Document load_document(pg::Connection& catalog) {
                                    {"buckets", key.buckets},
                                    {"shift", key.shift},
                                    {"sql", key.sql}}}};
+  for (const KeyType part : key.parts) json["key"]["parts"].push_back(sql_type(part));
+  for (const ShardedTable& table : fleet.tables) {
+    json["tables"][table.position ? table.pattern : table.name.display()] = table.key_columns;
+  }
   json.update(map_json(map));
   json["salts"] = nlohmann::ordered_json::object();
   for (const auto& [salted, salt] : map.salts)

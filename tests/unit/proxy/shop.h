@@ -9,8 +9,8 @@ inline Schema shop_schema() {
   using Kind = Relation::Kind;
   Schema schema;
   schema.relations = {
-      {"t", {"public", Kind::sharded, "k", true, {"k", "id", "v"}, {"k", "id", "v"}}},
-      {"u", {"public", Kind::sharded, "k", true, {"id", "k"}, {"id", "k"}}},
+      {"t", {"public", Kind::sharded, {"k"}, true, {"k", "id", "v"}, {"k", "id", "v"}}},
+      {"u", {"public", Kind::sharded, {"k"}, true, {"id", "k"}, {"id", "k"}}},
       {"r", {"public", Kind::reference}}};
   for (const char* name : {"count", "sum", "min", "max", "avg"})
     schema.functions[name] = {true, false, true};
