@@ -31,10 +31,11 @@ std::vector<RouterState> load_routers(pg::Connection& catalog) {
   std::vector<RouterState> routers;
   for (const pg::Row row : catalog.execute(R"(
       SELECT name, instance, version, notice, lease_until IS NOT NULL,
-        lease_until > clock_timestamp() IS NOT FALSE, extract(epoch FROM clock_timestamp() - seen_at)
+        lease_until > clock_timestamp() IS NOT FALSE, extract(epoch FROM clock_timestamp() - seen_at),
+        writes_both
       FROM ballast.router ORDER BY name, instance)")) {
     routers.push_back({row.text(0), row.text(1), row.integer(2), row.integer(3), row.boolean(4),
-                       row.boolean(5), Seconds(row.real(6))});
+                       row.boolean(5), Seconds(row.real(6)), row.boolean(7)});
   }
   return routers;
 }
@@ -60,6 +61,19 @@ std::optional<std::string> holds_cleanup(const std::vector<RouterState>& routers
   return missing_router(routers, settings, move.version);
 }
 
+std::optional<std::string> holds_dual_write(const std::vector<RouterState>& routers,
+                                            std::int64_t notice) {
+  for (const RouterState& router : routers) {
+    if (!router.leased || !router.live) continue;
+    if (!router.writes_both)
+      return fmt::format("router \"{}\" writes to one shard only", router.name);
+    if (router.notice < notice) {
+      return fmt::format("router \"{}\" does not write to both shards yet", router.name);
+    }
+  }
+  return std::nullopt;
+}
+
 std::vector<std::string> take_sampled_keys(pg::Connection& catalog, std::int64_t move, int most) {
   return catalog
       .query(
@@ -82,8 +96,9 @@ void add_sampled_keys(pg::Connection& catalog, std::int64_t move,
 
 bool renew_lease(pg::Connection& catalog, const RouterState& router, Seconds lease) {
   return catalog
-      .query("SELECT ballast.renew_lease($1, $2, $3, $4, $5)",
-             {router.name, router.instance, router.version, router.notice, lease.count()})[0]
+      .query("SELECT ballast.renew_lease($1, $2, $3, $4, $5, $6)",
+             {router.name, router.instance, router.version, router.notice, lease.count(),
+              router.writes_both})[0]
       .boolean(0);
 }
 

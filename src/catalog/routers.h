@@ -21,6 +21,7 @@ struct RouterState {
   bool leased = false;  // It uses the router library; otherwise it only acknowledges versions.
   bool live = false;    // Its lease runs. One that only acknowledges is always live.
   Seconds silent_for{};
+  bool writes_both = false;  // Its application takes part in dual-write moves.
 };
 
 [[nodiscard]] std::vector<RouterState> load_routers(pg::Connection& catalog);
@@ -30,6 +31,11 @@ struct RouterState {
                                                        const Settings& settings, const Move& move);
 [[nodiscard]] std::optional<std::string> holds_cleanup(const std::vector<RouterState>& routers,
                                                        const Settings& settings, const Move& move);
+
+// Why a dual-write move may not begin its backfill: a live router does not write both shards, or
+// has not adopted `notice`. With 0 for that, why such a move cannot be made at all.
+[[nodiscard]] std::optional<std::string> holds_dual_write(const std::vector<RouterState>& routers,
+                                                          std::int64_t notice);
 
 // Removes and gives up to `most` keys that routers sampled for the move.
 [[nodiscard]] std::vector<std::string> take_sampled_keys(pg::Connection& catalog, std::int64_t move,

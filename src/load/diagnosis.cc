@@ -7,6 +7,7 @@
 #include <span>
 
 #include "core/text.h"
+#include "core/whole_tables.h"
 
 namespace ballast::load {
 namespace {
@@ -126,6 +127,7 @@ class Doctor {
   }
 
   bool hot_keys(const Shard& shard, Finding& finding) {
+    if (has_whole_tables(fleet_)) return false;  // A key cannot leave its bucket.
     std::vector<const KeyHeat*> keys;
     std::vector<std::string> names;
     double sum = 0;
@@ -151,7 +153,7 @@ class Doctor {
     }
     if (!finding.commands.empty()) return true;
     const KeyHeat& hottest = *keys.front();
-    if (hottest.requests.total() <= fair(shard) * hot_ratio) {
+    if (hottest.requests.total() <= fair(shard) * hot_ratio || !fleet_.key.parts.empty()) {
       finding.explanation += " No other shard has room for it: give it a shard of its own.";
       finding.commands = {"ballast shard add NEW URL", move_key(hottest.key, "NEW")};
     } else {

@@ -23,6 +23,9 @@ const char* ballast_sqlstate(void);
 
 /* `name` is what `ballast status` and the setting `routers` call it. */
 ballast_router* ballast_router_open(const char* catalog_url, const char* name);
+/* The same, promising that every write goes through ballast_write_both(). No dual-write move starts
+ * while a router runs that does not. */
+ballast_router* ballast_router_open_writing_both(const char* catalog_url, const char* name);
 /* Close its sessions first. */
 void ballast_router_close(ballast_router* router);
 

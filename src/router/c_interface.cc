@@ -10,8 +10,8 @@
 namespace router = ballast::router;
 
 struct ballast_router {
-  ballast_router(const char* catalog_url, const char* name)
-      : follower(catalog_url, name), heat(catalog_url, follower.id()) {}
+  ballast_router(const char* catalog_url, const char* name, bool writes_both)
+      : follower(catalog_url, name, writes_both), heat(catalog_url, follower.id()) {}
 
   router::Router follower;
   router::HeatRecorder heat;
@@ -71,7 +71,11 @@ const char* ballast_error() { return last_error.c_str(); }
 const char* ballast_sqlstate() { return last_sqlstate.c_str(); }
 
 ballast_router* ballast_router_open(const char* catalog_url, const char* name) {
-  return or_null([&] { return new ballast_router(catalog_url, name); });
+  return or_null([&] { return new ballast_router(catalog_url, name, false); });
+}
+
+ballast_router* ballast_router_open_writing_both(const char* catalog_url, const char* name) {
+  return or_null([&] { return new ballast_router(catalog_url, name, true); });
 }
 
 void ballast_router_close(ballast_router* router) { delete router; }

@@ -43,11 +43,12 @@ Seconds lease_of(const View& view) {
   return std::max(view.fleet.settings.duration(router_lease), Seconds(1));
 }
 
-Router::Router(std::string catalog_url, std::string name)
+Router::Router(std::string catalog_url, std::string name, bool writes_both)
     : catalog_url_(std::move(catalog_url)),
       // The random part tells apart the routers of one process, or of containers alike.
       state_{std::move(name), fmt::format("{}:{}:{:08x}", catalog::current_operator(), getpid(),
                                           std::random_device()())} {
+  state_.writes_both = writes_both;
   connect();
   catalog::release_lease(*catalog_, state_);
   refresh();

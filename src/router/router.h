@@ -25,7 +25,9 @@ using Positions = std::map<std::string, Position, std::less<>>;  // By canonical
 class Router {
  public:
   // Fails unless the first view loads. Later outages of the catalog only end the lease.
-  Router(std::string catalog_url, std::string name);
+  // `writes_both` promises that every write goes through Session::write_both(). No dual-write move
+  // starts while a router runs that does not.
+  Router(std::string catalog_url, std::string name, bool writes_both = false);
   // Gives the lease back, so destroy it only when no result is on its way.
   ~Router();
   Router(const Router&) = delete;

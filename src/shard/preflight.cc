@@ -59,6 +59,17 @@ void check_alone(Site& site, Findings& findings) {
   checks::foreign_keys(site, nullptr, findings);
 }
 
+void check_pair(Site& from, Site& to, Findings& findings) {
+  checks::whole_tables_present(from, findings);
+  check_alone(from, findings);
+  check_alone(to, findings);
+  checks::change_capture(from, findings);
+  checks::same_server_kind(from, to, findings);
+  checks::same_columns(from, to, findings);
+  checks::same_whole_tables(from, to, findings);
+  checks::known_types(from, to, findings);
+}
+
 void probe_source(Site& source, const Slice& slice, Probes& probes, Findings& findings) {
   probes.run("large objects", [&] { checks::large_objects(source, findings); });
   probes.run("foreign keys", [&] { checks::foreign_keys(source, &slice, findings); });
@@ -102,14 +113,7 @@ std::vector<Finding> preflight_move(const Fleet& fleet, pg::Connection& source,
   Findings findings;
   Site from(fleet, source, slice.ranges);
   Site to(fleet, target, slice.ranges);
-  checks::whole_tables_present(from, findings);
-  check_alone(from, findings);
-  check_alone(to, findings);
-  checks::change_capture(from, findings);
-  checks::same_server_kind(from, to, findings);
-  checks::same_columns(from, to, findings);
-  checks::same_whole_tables(from, to, findings);
-  checks::known_types(from, to, findings);
+  check_pair(from, to, findings);
 
   Probes probes(findings);
   probe_together({&from, &to}, true, probes, findings);
@@ -121,6 +125,18 @@ std::vector<Finding> preflight_move(const Fleet& fleet, pg::Connection& source,
       checks::unique_values(from, to, slice, after(clash_search_limit), findings);
     });
   }
+  return without_repeats(std::move(findings));
+}
+
+std::vector<Finding> preflight_pair(const Fleet& fleet, pg::Connection& source,
+                                    pg::Connection& target) {
+  Findings findings;
+  Site from(fleet, source);
+  Site to(fleet, target);
+  check_pair(from, to, findings);
+  Probes(findings).run("reference tables", [&] {
+    checks::same_reference_tables({&from, &to}, findings);
+  });
   return without_repeats(std::move(findings));
 }
 

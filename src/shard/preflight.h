@@ -31,6 +31,10 @@ struct Finding {
                                                   pg::Connection& target, const Slice& slice,
                                                   const Slice& stale);
 
+// What stands in the way of any copy from `source` to `target`, apart from rows and sequences.
+[[nodiscard]] std::vector<Finding> preflight_pair(const Fleet& fleet, pg::Connection& source,
+                                                  pg::Connection& target);
+
 struct Holder {
   pg::Connection* connection = nullptr;
   Slice owned;

@@ -65,21 +65,22 @@ std::vector<SequenceMark> carry_over(const std::set<std::string>& names, pg::Con
 }  // namespace
 
 std::vector<SequenceMark> advance_sequences(const Fleet& fleet, pg::Connection& source,
-                                            pg::Connection& target) {
+                                            pg::Connection& target, bool every) {
   // Preflight found these disjoint, or they issue keys, or they are carried over.
   std::set<std::string> left_alone;
   std::ranges::set_intersection(bucket_sequences(source, fleet.tables),
                                 bucket_sequences(target, fleet.tables),
                                 std::inserter(left_alone, left_alone.end()));
   std::vector<SequenceMark> marks = carry_over(left_alone, source, target);
-  const std::vector<Feed> sources = describe_feeds(source, fleet);
+  std::vector<Feed> sources = describe_feeds(source, fleet);
   if (sources.empty()) return marks;
   const std::vector<Feed> targets = describe_feeds(target, fleet);
   for (const Feed& feed : targets) {
-    if (feed.fleet_wide || feed.is_key) left_alone.insert(feed.sequence.name);
+    if (!every && (feed.fleet_wide || feed.is_key)) left_alone.insert(feed.sequence.name);
   }
   std::set<std::pair<std::string, std::string>> done;
-  for (const Feed& feed : sources) {
+  for (Feed& feed : sources) {
+    feed.is_key = feed.is_key && !every;
     const Feed* const rival = rival_of(feed, targets);
     if (rival == nullptr || left_alone.contains(rival->sequence.name) ||
         !done.emplace(feed.sequence.name, rival->sequence.name).second) {

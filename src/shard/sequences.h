@@ -22,9 +22,11 @@ struct SequenceMark {
 // alone, and takes no lock where the target is ahead already. Call before each attempt to cut over,
 // outside a transaction. Fails with `timed_out` if a sequence stayed in use, or with `refused` if
 // it has no room left. `fleet` lists only the whole tables that move.
+// With `every`, it also advances those that issue keys or that preflight had to find disjoint.
 [[nodiscard]] std::vector<SequenceMark> advance_sequences(const Fleet& fleet,
                                                           pg::Connection& source,
-                                                          pg::Connection& target);
+                                                          pg::Connection& target,
+                                                          bool every = false);
 
 // A boolean expression for the source, to be true once the slice's writers are stopped. If it is
 // false, let them go on, and start again from advance_sequences().

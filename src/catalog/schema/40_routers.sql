@@ -7,6 +7,8 @@ CREATE TABLE ballast.router (
   -- Until then it may return unguarded results. NULL where it never takes a lease.
   lease_until timestamptz,
   seen_at     timestamptz NOT NULL DEFAULT clock_timestamp(),
+  -- Its application writes to both shards of a dual-write move.
+  writes_both boolean NOT NULL DEFAULT false,
   PRIMARY KEY (name, instance)
 ) WITH (fillfactor = 50);
 
@@ -27,13 +29,13 @@ GRANT EXECUTE ON FUNCTION ballast.acknowledge TO PUBLIC;
 -- Records what a router has adopted, and extends its lease only if that is current. The row lock
 -- orders this against a new notice: either the router learns of it, or the mover sees the lease.
 CREATE FUNCTION ballast.renew_lease(router text, instance text, version bigint, notice bigint,
-                                    seconds float8) RETURNS boolean
+                                    seconds float8, writes_both boolean) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
   current boolean := (SELECT f.version = $3 AND f.notice = $4 FROM ballast.fleet f FOR SHARE);
 BEGIN
-  INSERT INTO ballast.router AS r (name, instance, version, notice, lease_until)
-  VALUES ($1, $2, $3, $4,
+  INSERT INTO ballast.router AS r (name, instance, version, notice, writes_both, lease_until)
+  VALUES ($1, $2, $3, $4, $6,
           CASE WHEN current THEN clock_timestamp() + make_interval(secs => $5) ELSE '-infinity' END)
   ON CONFLICT ON CONSTRAINT router_pkey DO UPDATE
   SET version = $3, notice = $4, seen_at = clock_timestamp(),

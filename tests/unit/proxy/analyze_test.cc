@@ -23,6 +23,48 @@ std::string placing(const std::string& text) {
   return join(keys, " ");
 }
 
+// The same where t and u are sharded by (k, id), and w is a whole table.
+std::string placing_by_two(const std::string& text) {
+  Schema schema = shop_schema();
+  schema.key_types.push_back(KeyType::integer);
+  for (const char* name : {"t", "u"}) schema.relations.find(name)->second.key_columns = {"k", "id"};
+  schema.relations.emplace(
+      "w", Relation{.schema = "public", .kind = Relation::Kind::sharded, .stand_in = "w"});
+  std::string shape;
+  const Sql sql(text, &shape);
+  const Command command = analyze(shape, schema).commands.at(0);
+  if (command.reach != Command::Reach::keyed) return command.scatter ? "scatter" : "hint";
+  std::vector<std::string> keys = command.stand_ins;
+  for (const Value& key : command.keys) {
+    keys.push_back(std::string(sql.at(key.parts.at(0).token)) + "/" +
+                   std::string(sql.at(key.parts.at(1).token)));
+  }
+  return join(keys, " ");
+}
+
+TEST(Analyze, NeedsEveryColumnOfACompositeKey) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"SELECT FROM t WHERE id = 2 AND v = 9 AND k = 1", "1/2"},
+      {"SELECT FROM t WHERE k IN (1, 2) AND (id = 3 OR id = 4)", "1/3 1/4 2/3 2/4"},
+      {"DELETE FROM t WHERE (id, k) IN ((1, 2), (3, 4))", "2/1 4/3"},
+      {"DELETE FROM t WHERE k = 1 AND id = 2 OR k = 3 AND id = 4", "1/2 3/4"},
+      {"INSERT INTO u VALUES (1, 2), (3, 4)", "2/1 4/3"},
+      {"SELECT FROM t JOIN u USING (id, k) WHERE t.k = 1 AND t.id = 2", "1/2"},
+      {"INSERT INTO u SELECT id, k FROM t WHERE k = 1 AND id = 2", "1/2"},
+      {"SELECT FROM w, t WHERE t.k = 1 AND t.id = 2", "w 1/2"},
+      {"SELECT k, id, count(*) FROM t GROUP BY id, k", "scatter"},
+      {"SELECT FROM t WHERE k = 1", "scatter"},
+      {"SELECT FROM t WHERE k = 1 OR id = 2", "scatter"},
+      {"DELETE FROM t WHERE k = 1 AND id = 2 OR k = 3", "hint"},
+      {"INSERT INTO t (k, v) VALUES (1, 2)", "hint"},
+      {"SELECT FROM t JOIN u USING (k) WHERE t.k = 1 AND t.id = 2", "hint"},
+      {"SELECT FROM t, u WHERE u.k = t.id AND u.id = t.k AND t.k = 1 AND t.id = 2", "hint"},
+      {"SELECT FROM t LEFT JOIN r ON t.id = 2 WHERE t.k = 1", "scatter"},
+      {"SELECT k, count(*) FROM t GROUP BY k", "hint"},
+      {"SELECT FROM w, t", "hint"}};
+  for (const auto& [text, expected] : cases) EXPECT_EQ(placing_by_two(text), expected) << text;
+}
+
 TEST(Analyze, FindsKeys) {
   EXPECT_EQ(placing("select * from T where K=-5 and id=2"), "-5");
   EXPECT_EQ(placing("UPDATE t SET k = 2 FROM u WHERE u.k = t.k AND u.k = $3::int"), "2 $3");
