@@ -35,9 +35,11 @@ class Fleet:
         for shard in self.shards.values():
             shard.sql(statements)
 
-    def configure(self, tables: Mapping[str, str], owns: Mapping[str, Sequence[str]] | None = None,
+    def configure(self, tables: Mapping[str, str | Sequence[str]],
+                  owns: Mapping[str, Sequence[str]] | None = None,
                   *, key: Mapping[str, object] | None = None, shards: Iterable[str] | None = None,
-                  extra: Mapping[str, Mapping[str, object]] | None = None, **top: object) -> None:
+                  extra: Mapping[str, Mapping[str, object]] | None = None,
+                  file: str = "ballast.toml", **top: object) -> None:
         """Writes ballast.toml, listing `shards`, or else those in `owns`, or else all.
 
         `extra` adds fields to shards by name, and `top` holds fields such as `placement`.
@@ -51,7 +53,7 @@ class Fleet:
             if extra and name in extra:
                 fields.update(extra[name])
             text += f"\n[[shards]]\n{_toml(fields)}"
-        self.config.write_text(text)
+        (self.folder / file).write_text(text)
 
     def init(self, *args: Any, **kwargs: Any) -> None:
         """`configure` with these arguments, then `ballast init`."""

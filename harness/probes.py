@@ -13,7 +13,7 @@ def accepts_writes(shard: Database, key: int = 150) -> bool:
             connection.execute("BEGIN; SET LOCAL lock_timeout = '50ms';"
                                f"INSERT INTO t (k, id) VALUES ({key}, -1); ROLLBACK")
         except psycopg.Error as error:
-            if error.sqlstate not in ("BA001", "55P03"):
+            if error.sqlstate not in ("BA001", "55P03", "25006"):
                 raise
             return False
     return True

@@ -11,4 +11,4 @@ RECONCILE = ["reconcile-chunk", "reconcile-deleted", "reconciled"]
 ABORT = ["claimed", "reclaimed", "capture-dropped", "chunk-deleted", "aborted"]
 CLEAN = ["claimed", "cleaning", "chunk-deleted", "deleted", "done"]
 
-ALL = sorted({*FORWARD, *RECONCILE, *ABORT, *CLEAN, "queue-trigger"})
+ALL = sorted({*FORWARD, *RECONCILE, *ABORT, *CLEAN, "queue-trigger", "chunk-half-committed"})

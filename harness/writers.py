@@ -38,6 +38,7 @@ class Writer(threading.Thread):
         self.acknowledged: Counter[str] = Counter()
         self.errors: list[str] = []
         self.redirects = 0
+        self.turned_away = 0  # By an offline move.
         self.busy = threading.Lock()
         self._team = team
         self._random = random.Random(f"{team.seed} {number}")
@@ -95,6 +96,8 @@ class Writer(threading.Thread):
                 self._record(dict.fromkeys(write.before))
             elif error.sqlstate == "BA001" and not self._team.via:
                 self._redirect()
+            elif error.sqlstate == "25006" and self._team.expects_offline:
+                self.turned_away += 1
             else:
                 self.errors.append(f"{write.statement} failed on {shard}: {error}")
 
@@ -142,6 +145,10 @@ class Writers:
     As a context manager it starts, and at the end stops and verifies.
     """
 
+    writer_type = Writer
+    mirrors = False
+    expects_offline = False  # Otherwise a write that is refused as read-only is an error.
+
     def __init__(self, fleet: Fleet, keys: Iterable[int] = range(300), *, table: str = "t",
                  rate: float = 100, threads: int = 2, seed: int = 1, via: str = "") -> None:
         self.fleet, self.keys, self.table, self.seed, self.via = fleet, list(keys), table, seed, via
@@ -149,7 +156,7 @@ class Writers:
         self.stopping = threading.Event()
         self.owners: dict[int, str] = {}
         start = sorted(self._read().items())
-        self.writers = [Writer(self, n, dict(start[n::threads])) for n in range(threads)]
+        self.writers = [self.writer_type(self, n, dict(start[n::threads])) for n in range(threads)]
 
     def __enter__(self) -> "Writers":
         for writer in self.writers:

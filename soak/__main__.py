@@ -7,6 +7,7 @@ import time
 
 from harness import Lab
 from soak.campaign import Campaign
+from soak.errands import WEIGHTS
 
 
 def main() -> int:
@@ -16,10 +17,12 @@ def main() -> int:
     parser.add_argument("--faults", type=int, default=1000, help="how many to inject")
     parser.add_argument("--seed", type=int, default=1, help="fixes the choices, not the timing")
     parser.add_argument("--postgres", type=int, default=15, help="the servers' major version")
+    parser.add_argument("--only", nargs="+", default=(), help="run only these errands",
+                        choices=[errand.__name__ for errand in WEIGHTS])
     options = parser.parse_args()
     start = time.monotonic()
     with Lab() as lab:
-        campaign = Campaign(lab, options.seed, options.postgres)
+        campaign = Campaign(lab, options.seed, options.postgres, options.only)
         try:
             report = campaign.run(options.faults)
         except (AssertionError, TimeoutError):

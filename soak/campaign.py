@@ -1,6 +1,5 @@
 """Runs command after command through faults, and checks the fleet after each."""
 
-import itertools
 import random
 import re
 import signal
@@ -9,8 +8,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from harness import Lab, Process, accepts_writes, leftovers, steps, stray_rows, wait_until
+from soak import errands
 from soak.faults import WEIGHTS, Scene
-from soak.stage import KEYS, SHARDS, Stage
+from soak.stage import Stage
 
 FAST = ("--max-rate", "unlimited")
 # The chance of a fault at a step. It is small once one has struck there, so that a command ends.
@@ -24,7 +24,10 @@ def require(holds: object, complaint: str) -> None:
 
 
 class Campaign:
-    def __init__(self, lab: Lab, seed: int, version: int) -> None:
+    def __init__(self, lab: Lab, seed: int, version: int, only: Sequence[str] = ()) -> None:
+        self._errands = {errand: weight for errand, weight in errands.WEIGHTS.items()
+                         if not only or errand.__name__ in only}
+        self._by_errand: Counter[str] = Counter()
         self.stage = Stage(lab, seed, version)
         self._fleet = self.stage.fleet
         self._random = random.Random(seed)
@@ -35,13 +38,18 @@ class Campaign:
 
     def run(self, faults: int) -> dict[str, object]:
         with self.stage.writers as writers:
-            while self._faults.total() < faults:
-                self._episode(faults)
+            while self._faults.total() < faults and not self._gave_up:
+                errand, = self._random.choices(list(self._errands), list(self._errands.values()))
+                for command in errand(self.stage, self._random):
+                    before = self._faults.total()
+                    self._episode((*command, *FAST), faults)
+                    self._by_errand[errand.__name__] += self._faults.total() - before
             self._clean_up()
         moves = self._fleet.catalog.sql("SELECT stage, count(*) FROM ballast.move GROUP BY 1")
         return {
             "faults": self._faults.total(),
             "by_kind": dict(self._faults.most_common()),
+            "by_errand": dict(self._by_errand.most_common()),
             "by_step": dict(self._steps.most_common()),
             "moves": dict((stage, count) for stage, count in moves),
             "writes_acknowledged": writers.acknowledged.total(),
@@ -49,10 +57,9 @@ class Campaign:
             "workers_that_gave_up": self._gave_up,
         }
 
-    def _episode(self, faults: int) -> None:
-        command = self._choose_command()
+    def _episode(self, command: Sequence[object], faults: int) -> None:
         self._struck.clear()
-        while self._faults.total() < faults and not self._harass(command, faults):
+        while not self._harass(command, faults) and not self._gave_up:
             pass
         self._settle()
         if command[0] == "cleanup":
@@ -66,24 +73,6 @@ class Campaign:
         self._fleet.processes.clear()
         print(f"{self._faults.total()} faults, ledger intact after: "
               f"{' '.join(map(str, command))}", file=sys.stderr)
-
-    def _choose_command(self) -> Sequence[object]:
-        latest = self._fleet.catalog.sql(
-            "SELECT id, stage = 'switched' AND undoes IS NULL FROM ballast.move "
-            "ORDER BY id DESC LIMIT 1")
-        draw = self._random.random()
-        if latest and draw < 0.15:
-            return ("cleanup", *FAST)
-        if latest and latest[0][1] and draw < 0.35:
-            return ("rollback", latest[0][0], *FAST)
-        key = self._random.randrange(KEYS)
-        owner = self._fleet.owner(key)
-        target = self._random.choice([name for name in SHARDS if name != owner])
-        if draw > 0.9:
-            return ("move", "--key", key, "--to", target, *FAST)
-        owners = self._fleet.owners(range(key, key + self._random.randint(10, 120)))
-        length = len(list(itertools.takewhile(lambda name: name == owner, owners.values())))
-        return ("move", f"{key}..{key + length}", "--to", target, *FAST)
 
     def _harass(self, command: Sequence[object], goal: int) -> bool:
         """Runs one worker, with a fault at each of some steps. Says whether it finished."""
@@ -105,10 +94,14 @@ class Campaign:
         return result.returncode == 0
 
     def _strike(self, command: Sequence[object], worker: Process, step: str) -> bool:
-        (source, target, key), = self._fleet.catalog.sql("""
-            SELECT source, target, coalesce(keys[1]::bigint, lower(ranges)) FROM ballast.move
+        moves = self._fleet.catalog.sql("""
+            SELECT source, target, coalesce(keys[1]::bigint, lower(ranges), 150) FROM ballast.move
             ORDER BY lease_until DESC, id DESC LIMIT 1""")
-        writable = [name for name in SHARDS if accepts_writes(self._fleet[name], key)]
+        source, target, key = moves[0] if moves else ("a", "b", 150)
+        writable = [name for name, shard in self._fleet.shards.items()
+                    if not self.stage.writers.mirrors
+                    and shard.sql("SELECT FROM pg_trigger WHERE tgname = 'Ballast_insert'")
+                    and accepts_writes(shard, key)]
         require(len(writable) <= 1, f"key {key} can be written on {writable} (I1)")
         fault, = self._random.choices(list(WEIGHTS), list(WEIGHTS.values()))
         scene = Scene(self.stage, self._random, command, worker, source, target)

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from harness import Database, Lab, Server, Writers
+from harness import STANDARD_TABLE, Database, Lab, Server
+from harness.dual_writers import VERSIONED, DualWriters
 
 KEYS = 300
 
@@ -14,6 +15,7 @@ SERVERS: Mapping[str, Mapping[str, object]] = {
     "c": {"wal_level": "replica"},
 }
 SHARDS = list(SERVERS)[1:]
+REKEYED = {"x": "b", "y": "c"}  # The shards of a rekey, and whose servers they are on.
 
 SETTINGS = {"chunk_size": "32kB", "claim_lease": "700ms", "double_read_window": "0", "grace": "0"}
 
@@ -29,7 +31,14 @@ class Stage:
         self.standbys = {each.server: lab.standby(each.server) for each in databases.values()}
         self.fleet = lab.standard_fleet(rows_per_key=4, names=SHARDS, **databases)
         self.fleet.set(**SETTINGS)
-        self.writers = Writers(self.fleet, range(KEYS), rate=60, threads=3, seed=seed)
+        for name, neighbour in REKEYED.items():
+            self.fleet.shards[name] = lab.database(databases[neighbour].server)
+            self.fleet[name].sql(STANDARD_TABLE)
+        self.fleet.everywhere(VERSIONED)
+        self.fleet.configure({"t": "k"}, key={"hash": "postgres", "buckets": 16}, shards=REKEYED,
+                             placement="even", file="new.toml")
+        self.writers = DualWriters(self.fleet, range(KEYS), rate=60, threads=3, seed=seed)
+        self.writers.mirrors = False
 
     def database(self, name: str) -> Database:
         return self.fleet.catalog if name == "catalog" else self.fleet[name]

@@ -20,6 +20,14 @@ const char* const schema_sql =
 #include "embedded/catalog.sql.inc"
     ;
 
+void create_locate(pg::Connection& catalog, const KeyFunction& function) {
+  const char* const locate_sql =
+#include "embedded/locate.sql.inc"
+      ;
+  catalog.execute(replace_all(replace_all(locate_sql, "{{key}}", sql_type(function.type)),
+                              "{{position}}", position_sql(function, "key")));
+}
+
 void save_role(pg::Connection& catalog, const std::vector<ShardedTable>& tables, const char* role) {
   std::vector<std::string> rows;
   rows.reserve(tables.size());
@@ -70,6 +78,7 @@ pg::Connection open(const std::string& url) {
 
 void create(pg::Connection& catalog, const Fleet& fleet, const Map& first) {
   catalog.execute(schema_for(fleet.key, schema_sql));
+  create_locate(catalog, fleet.key);
   catalog.query("INSERT INTO ballast.fleet VALUES (true, $1, $2, $3, $4, $5, $6, $7, $8)",
                 {current_format(Schema::catalog), fleet.id, sql_type(fleet.key.type),
                  to_string(fleet.key.hash), fleet.key.buckets, fleet.key.shift, fleet.key.sql,
@@ -135,12 +144,19 @@ void remove_shard(pg::Connection& catalog, const std::string& name) {
   catalog.query("DELETE FROM ballast.member WHERE name = $1", {name});
 }
 
-void save_key(pg::Connection& catalog, const KeyFunction& function) {
+void replace_fleet(pg::Connection& catalog, const Fleet& before, const Fleet& after) {
+  const KeyFunction& key = after.key;
   catalog.query(
-      "UPDATE ballast.fleet SET (key_type, key_hash, buckets, shift, key_sql, key_parts)"
-      " = ($1, $2, $3, $4, $5, $6)",
-      {sql_type(function.type), to_string(function.hash), function.buckets, function.shift,
-       function.sql, parts_array(function)});
+      "UPDATE ballast.fleet SET (id, key_type, key_hash, buckets, shift, key_sql, key_parts)"
+      " = ($1, $2, $3, $4, $5, $6, $7)",
+      {after.id, sql_type(key.type), to_string(key.hash), key.buckets, key.shift, key.sql,
+       parts_array(key)});
+  if (key.type != before.key.type)
+    catalog.execute("DROP FUNCTION ballast.locate, ballast.map_position");
+  create_locate(catalog, key);
+  catalog.execute("DELETE FROM ballast.member");
+  for (const Shard& shard : after.shards) save_shard(catalog, shard);
+  save_tables(catalog, after);
 }
 
 void save_tables(pg::Connection& catalog, const Fleet& fleet) {
@@ -164,7 +180,7 @@ void save_setting(pg::Connection& catalog, const std::string& name,
 Locator locator(pg::Connection& catalog, const KeyFunction& function) {
   return [&catalog, function](std::string_view key) {
     if (const auto position = position_of(function, key)) return *position;
-    const pg::Result result = catalog.query("SELECT ballast.position_of($1)", {key});
+    const pg::Result result = catalog.query("SELECT ballast.map_position($1)", {key});
     if (result[0].is_null(0)) {
       throw Error(ErrorKind::invalid, fmt::format("key \"{}\" has no position", key),
                   "The fleet's key expression gives NULL for it.", "Check the key.");

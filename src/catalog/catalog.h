@@ -28,8 +28,9 @@ std::int64_t lock_fleet(pg::Connection& catalog);
 
 void save_shard(pg::Connection& catalog, const Shard& shard);
 void remove_shard(pg::Connection& catalog, const std::string& name);
-// Replaces the record of the key function, but not the SQL functions made from it.
-void save_key(pg::Connection& catalog, const KeyFunction& function);
+// Replaces all that is known of the fleet but its settings. Call with a new map, under
+// lock_fleet().
+void replace_fleet(pg::Connection& catalog, const Fleet& before, const Fleet& after);
 // Replaces the lists of sharded, reference and ignored tables.
 void save_tables(pg::Connection& catalog, const Fleet& fleet);
 // No value goes back to the default.

@@ -92,8 +92,9 @@ pg::Connection& Claim::catalog() {
   return *session_;
 }
 
-void Claim::update(const std::vector<Stage>& expected, const std::string& assignments) {
-  const pg::Result result = catalog().execute(
+void Claim::update_in(pg::Connection& session, const std::vector<Stage>& expected,
+                      const std::string& assignments) {
+  const pg::Result result = session.execute(
       fmt::format("UPDATE ballast.move SET {} WHERE id = {} AND claim = {} AND stage = ANY ({})",
                   assignments, move_, number_, stage_list(expected)));
   if (result.affected() != 1) explain_refusal();
@@ -131,18 +132,23 @@ bool Claim::try_turn() {
   pg::Transaction transaction(catalog());
   lock_fleet(catalog());
   const pg::Result result = catalog().query(R"(
-    UPDATE ballast.move m SET has_turn = true WHERE id = $1 AND holder = $2 AND NOT EXISTS (
-      SELECT FROM ballast.move other JOIN ballast.live_claim ON move = other.id
-      WHERE other.has_turn AND other.id <> m.id
+    WITH convoy AS (SELECT m.* FROM ballast.move m JOIN ballast.move own USING (convoy)
+                    WHERE own.id = $1 AND own.holder = $2
+                      AND (m.id = $1 OR m.version IS NULL AND m.stage !~ '^abort'))
+    UPDATE ballast.move SET has_turn = true WHERE id IN (SELECT id FROM convoy) AND NOT EXISTS (
+      SELECT FROM convoy m, ballast.move other JOIN ballast.live_claim ON move = other.id
+      WHERE other.has_turn AND other.convoy <> m.convoy
         AND (other.source = m.source OR other.target = m.target)))",
                                             {move_, holder_});
   transaction.commit();
-  return result.affected() == 1;
+  return result.affected() > 0;
 }
 
 void Claim::end_turn() {
-  catalog().query("UPDATE ballast.move SET has_turn = false WHERE id = $1 AND holder = $2",
-                  {move_, holder_});
+  catalog().query(
+      "UPDATE ballast.move m SET has_turn = false FROM ballast.move own"
+      " WHERE own.id = $1 AND own.holder = $2 AND m.convoy = own.convoy",
+      {move_, holder_});
 }
 
 void Claim::check() const {

@@ -46,11 +46,17 @@ class Claim {
   pg::Connection& catalog();
 
   // Sets columns of the move, if it is in one of the stages. Joins the caller's transaction.
-  void update(const std::vector<Stage>& expected, const std::string& assignments);
+  void update(const std::vector<Stage>& expected, const std::string& assignments) {
+    update_in(catalog(), expected, assignments);
+  }
+  // The same, in another session's transaction.
+  void update_in(pg::Connection& session, const std::vector<Stage>& expected,
+                 const std::string& assignments);
   // Durably, and only along the stage table.
   void set_stage(Stage stage, const std::string& more_assignments = {});
 
-  // A shard copies out once and in once at a time. Says whether it is now this move's turn.
+  // A shard copies out once and in once at a time. Says whether it is now the turn of this move's
+  // convoy.
   bool try_turn();
   void end_turn();
 

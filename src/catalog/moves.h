@@ -11,6 +11,21 @@
 
 namespace ballast::catalog {
 
+enum class Kind : std::uint8_t {
+  slice,    // Some keys go to another shard.
+  rekey,    // The rows of one old shard that the new key gives to one new shard.
+  rebuild,  // A table is copied into a twin on its own shard.
+};
+
+enum class Method : std::uint8_t {
+  online,
+  offline,     // The slice refuses writes from the start.
+  dual_write,  // The application writes to both shards.
+};
+
+[[nodiscard]] std::string to_string(Kind kind);
+[[nodiscard]] std::string to_string(Method method);
+
 struct MoveRequest {
   std::string from;
   std::string to;
@@ -20,6 +35,9 @@ struct MoveRequest {
   std::int64_t estimated_bytes = 0;
   std::string max_rate;  // Empty: the fleet's setting.
   std::optional<std::int64_t> undoes;
+  Kind kind = Kind::slice;
+  Method method = Method::online;
+  std::string details;  // What only that kind or method needs to know.
 };
 
 // What a worker reports at each heartbeat.
@@ -53,8 +71,14 @@ struct Move : MoveRequest {
   Seconds running_for{};  // From the start of the copy to the switch, or to now.
   Seconds since_switch{};
   Seconds since_created{};
-  bool has_turn = false;  // Its worker is copying out of the source and into the target.
-  bool held = false;      // Only the operator may take it past `ready`.
+  bool has_turn = false;    // Its worker is copying out of the source and into the target.
+  bool held = false;        // Only the operator may take it past `ready`.
+  std::int64_t convoy = 0;  // The first of the moves that share one scan of the source.
+
+  // One worker drives both, and an order to pause, defer or hold one is for both.
+  [[nodiscard]] bool travels_with(const Move& other) const {
+    return convoy == other.convoy || (kind == Kind::rekey && plan == other.plan);
+  }
 
   // A worker still has to bring it to a switch, or undo it.
   [[nodiscard]] bool unfinished() const {
@@ -63,7 +87,8 @@ struct Move : MoveRequest {
 };
 
 // Records a move at `planned`. Call under lock_fleet(), having checked it against the map.
-std::int64_t create_move(pg::Connection& catalog, const MoveRequest& request);
+std::int64_t create_move(pg::Connection& catalog, const MoveRequest& request,
+                         std::optional<std::int64_t> convoy = std::nullopt);
 
 // Oldest first.
 [[nodiscard]] std::vector<Move> load_moves(pg::Connection& catalog);
@@ -77,7 +102,8 @@ void set_paused(pg::Connection& catalog, std::int64_t id, bool paused);
 void set_deferred(pg::Connection& catalog, std::int64_t id, bool deferred);
 void set_held(pg::Connection& catalog, std::int64_t id, bool held);
 void set_max_rate(pg::Connection& catalog, std::int64_t id, const std::string& rate);
-// Commits `aborting` unless the map has named the target, and says whether it did.
+// Commits `aborting` unless the map has named the target, and says whether it did. A rekey is
+// aborted as a whole.
 bool request_abort(pg::Connection& catalog, std::int64_t id);
 
 // The part of a switched move's slice whose old rows are still its to delete: later moves may have

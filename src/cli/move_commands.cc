@@ -11,6 +11,7 @@
 #include "cli/catalog_access.h"
 #include "cli/chosen_moves.h"
 #include "cli/output.h"
+#include "cli/rekey_command.h"
 #include "cli/run_moves.h"
 #include "control/requests.h"
 #include "control/status.h"
@@ -30,7 +31,7 @@ Slice named_slice(const Arguments& arguments, const KeyFunction& function) {
   }
   Slice slice{RangeSet(std::move(ranges))};
   for (const std::string& key : arguments.values("--key"))
-    slice.keys.insert(canonical_key(function.type, key));
+    slice.keys.insert(canonical_key(function, key));
   if (slice.empty()) {
     throw Error(ErrorKind::invalid, "nothing to move was named", "",
                 R"(Give ranges such as "0..64", or --key KEY.)");
@@ -57,13 +58,13 @@ int run_move(const Arguments& arguments) {
     parts.push_back(fmt::format("{} from \"{}\"", summarize(part), owner));
     const std::int64_t bytes = stats ? std::llround(control::estimate_bytes(*stats, part)) : 0;
     requests.push_back(
-        {from.value_or(owner), to, std::move(part), "", "", bytes, arguments.text("--max-rate")});
+        terms_of(arguments).applied_to({from.value_or(owner), to, std::move(part), "", "", bytes}));
   }
   // After a crash, the map may name the target while the switch is still to be completed.
   std::vector<std::int64_t> ids;
   for (const Move& move : catalog::load_open_moves(catalog)) {
-    if (published(move.stage) && move.unfinished() && move.to == to &&
-        overlap(move.slice, slice, locate))
+    if (move.kind == catalog::Kind::slice && published(move.stage) && move.unfinished() &&
+        move.to == to && overlap(move.slice, slice, locate))
       ids.push_back(move.id);
   }
   if (requests.empty() && ids.empty()) {
@@ -87,13 +88,17 @@ std::optional<Move> move_to_undo(const Arguments& arguments, pg::Connection& cat
   const auto latest = std::max_element(
       moves.begin(), moves.end(),
       [](const Move& left, const Move& right) { return left.version < right.version; });
-  if (latest == moves.end() || !published(latest->stage)) return std::nullopt;
+  if (latest == moves.end() || latest->version == 0) return std::nullopt;
   // So that a repeated command does not swing the rows to and fro.
   return latest->undoes ? catalog::load_move(catalog, *latest->undoes) : *latest;
 }
 
 void require_undoable(const Move& move) {
   const std::string what = fmt::format("cannot roll back move {}", move.id);
+  if (move.kind == catalog::Kind::rebuild) {
+    throw Error(ErrorKind::refused, what + ": it rebuilt a table in place", "",
+                R"(Run "ballast repartition" for the layout that you want.)");
+  }
   if (!published(move.stage)) {
     throw Error(ErrorKind::refused, what + ": it has not switched", "",
                 move.unfinished() ? fmt::format("Run \"ballast abort {}\".", move.id)
@@ -117,6 +122,7 @@ int run_rollback(const Arguments& arguments) {
     throw Error(ErrorKind::refused, "no move has switched, so there is nothing to roll back", "",
                 R"(To undo a move that has not switched, run "ballast abort".)");
   }
+  if (move->kind == catalog::Kind::rekey) return roll_back_rekey(arguments, catalog, *move);
   for (const Move& undoing : moves) {
     if (undoing.undoes != move->id || !published(undoing.stage)) continue;
     if (undoing.unfinished()) return run_moves(arguments, {undoing.id});
@@ -126,14 +132,17 @@ int run_rollback(const Arguments& arguments) {
   require_undoable(*move);
   confirm_moves(arguments, fmt::format(R"(Move {} back from "{}" to "{}"?)", summarize(move->slice),
                                        move->to, move->from));
-  const MoveRequest back{move->to,
-                         move->from,
-                         {move->slice.ranges, move->slice.keys, {}, move->slice.ways},
-                         fmt::format("rollback of move {}", move->id),
-                         "",
-                         move->estimated_bytes,
-                         arguments.text("--max-rate"),
-                         move->id};
+  MoveRequest back{move->to,
+                   move->from,
+                   {move->slice.ranges, move->slice.keys, {}, move->slice.ways},
+                   fmt::format("rollback of move {}", move->id),
+                   "",
+                   move->estimated_bytes,
+                   arguments.text("--max-rate"),
+                   move->id};
+  if (move->method == catalog::Method::dual_write) {
+    back = control::Terms{back.max_rate, move->method, move->details}.applied_to(back);
+  }
   return run_moves(arguments, control::request_moves(catalog, {back}));
 }
 
@@ -171,6 +180,10 @@ int run_divide(const Arguments& arguments) {
   const Move move = catalog::load_move(catalog, arguments.integer("MOVE").value_or(0));
   const std::int64_t ways = arguments.integer("--ways").value_or(2);
   if (ways < 2 || ways > 1000) throw Error(ErrorKind::invalid, "--ways must be from 2 to 1000");
+  if (move.kind != catalog::Kind::slice) {
+    throw Error(ErrorKind::refused,
+                fmt::format("cannot divide move {}: it is a {}", move.id, to_string(move.kind)));
+  }
   const std::vector<Slice> parts = parts_of(move.slice, ways);
   if (published(move.stage) || parts.size() < 2) {
     throw Error(
@@ -195,10 +208,10 @@ int run_divide(const Arguments& arguments) {
 const Registration move_command(
     {"move", "Move ranges or single keys to a shard, through cutover",
      "ballast move 0..64 --to b --max-rate 50MB",
-     with_move_options({{"RANGE", Kind::repeated, "Positions, half-open: 0..64"},
-                        {"--key", Kind::repeated, "A key, which is then pinned to the shard"},
-                        {"--to", Kind::required, "The new owner"},
-                        {"--from", Kind::optional, "Fail unless this shard owns it all now"}}),
+     with_method_options({{"RANGE", Kind::repeated, "Positions, half-open: 0..64"},
+                          {"--key", Kind::repeated, "A key, which is then pinned to the shard"},
+                          {"--to", Kind::required, "The new owner"},
+                          {"--from", Kind::optional, "Fail unless this shard owns it all now"}}),
      run_move});
 
 const Registration rollback_command(

@@ -144,8 +144,7 @@ int run_plan(const Arguments& arguments) {
 
 std::vector<std::int64_t> run_canary(const Arguments& arguments, pg::Connection& catalog,
                                      const plan::Plan& plan) {
-  std::vector<std::int64_t> moves =
-      control::begin_plan(catalog, plan, arguments.text("--max-rate"), true);
+  std::vector<std::int64_t> moves = control::begin_plan(catalog, plan, terms_of(arguments), true);
   const std::string url = catalog_url(arguments);
   const ProgressDisplay display(url, moves);
   const auto failures = control::run_moves(
@@ -184,7 +183,7 @@ int carry_out(const Arguments& arguments, pg::Connection& catalog, const plan::P
   if (control::remainder_of(catalog, plan).canary) {
     for (const std::int64_t id : run_canary(arguments, catalog, plan)) moves.insert(id);
   }
-  for (const std::int64_t id : control::begin_plan(catalog, plan, arguments.text("--max-rate"))) {
+  for (const std::int64_t id : control::begin_plan(catalog, plan, terms_of(arguments))) {
     moves.insert(id);
   }
   const int status = run_moves(arguments, {moves.begin(), moves.end()});
@@ -296,14 +295,14 @@ const Registration plan_command(
 const Registration apply_command(
     {"apply", "Run a plan through cutover, or go on with one that was cut short",
      "ballast apply plan.json --max-rate 50MB",
-     with_move_options(planning_options(
+     with_method_options(planning_options(
          {{"FILE", Kind::optional, "From \"ballast plan --out\" (default: plan now, and ask)"}})),
      run_apply});
 
 const Registration drain_command({"shard drain",
                                   "Cordon a shard and move all that it owns, one move at a time",
                                   "ballast shard drain c --max-rate 50MB",
-                                  with_move_options(drain_options()), run_drain});
+                                  with_method_options(drain_options()), run_drain});
 
 }  // namespace
 }  // namespace ballast::cli

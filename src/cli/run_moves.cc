@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <tuple>
 
 #include "catalog/catalog.h"
@@ -23,7 +24,9 @@ using catalog::Move;
 std::string outcome(const control::MoveStatus& status) {
   const Move& move = status.move;
   const std::string head =
-      fmt::format("move {}: {} from {} to {}", move.id, summarize(move.slice), move.from, move.to);
+      fmt::format("move {}: {} from {} to {}", move.id,
+                  move.kind == catalog::Kind::slice ? summarize(move.slice) : to_string(move.kind),
+                  move.from, move.to);
   const std::string rows =
       fmt::format("{} rows copied, {}{} proved", format_count(move.progress.rows_copied),
                   move.progress.rows_repaired == 0
@@ -74,6 +77,30 @@ std::vector<Option> with_move_options(std::vector<Option> options) {
   options.push_back(max_rate_option());
   options.push_back({"--hold", Option::Kind::flag, "Stop at ready, before the cutover"});
   return options;
+}
+
+Option offline_option() {
+  return {"--offline", Option::Kind::flag,
+          "For a maintenance window: refuse writes to the moving rows, and capture no changes"};
+}
+
+std::vector<Option> with_method_options(std::vector<Option> options) {
+  options.push_back(offline_option());
+  options.push_back(
+      {"--dual-write", Option::Kind::optional,
+       "The application writes to both shards: backfill where this column shows an older version"});
+  return with_move_options(std::move(options));
+}
+
+control::Terms terms_of(const Arguments& arguments) {
+  control::Terms terms{arguments.text("--max-rate"), {}, arguments.text("--dual-write")};
+  if (arguments.has("--offline") && arguments.has("--dual-write")) {
+    throw Error(ErrorKind::invalid, "--offline and --dual-write exclude each other", "",
+                "Choose one.");
+  }
+  if (arguments.has("--offline")) terms.method = catalog::Method::offline;
+  if (arguments.has("--dual-write")) terms.method = catalog::Method::dual_write;
+  return terms;
 }
 
 void confirm_moves(const Arguments& arguments, const std::string& question) {
@@ -145,8 +172,9 @@ int run_moves(const Arguments& arguments, const std::vector<std::int64_t>& moves
   }
   const os::Uninterruptible to_the_end;
   Json errors = Json::array();
-  const auto report = [&errors](std::int64_t id, const Error& error) {
-    print_error(error, false);
+  std::set<std::string> said;  // Moves that travel together fail together.
+  const auto report = [&](std::int64_t id, const Error& error) {
+    if (said.insert(error.what()).second) print_error(error, false);
     errors.push_back({{"move", id},
                       {"message", error.what()},
                       {"detail", error.detail()},
@@ -161,7 +189,8 @@ int run_moves(const Arguments& arguments, const std::vector<std::int64_t>& moves
   std::vector<Move> succeeded;
   for (const control::MoveStatus& entry : status.moves) {
     const std::int64_t id = entry.move.id;
-    if (std::find(moves.begin(), moves.end(), id) == moves.end()) continue;
+    if (std::find(moves.begin(), moves.end(), id) == moves.end() && !failures.contains(id))
+      continue;
     json["moves"].push_back(control::to_json(entry));
     if (failures.contains(id)) continue;
     if (entry.move.stage == Stage::aborted &&

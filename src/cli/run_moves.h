@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "control/requests.h"
 #include "move/drive.h"
 #include "pg/connection.h"
 
@@ -35,5 +36,10 @@ void abort_and_wait(const Arguments& arguments, pg::Connection& catalog,
 
 // Prints that there was nothing to do, in the shape of run_moves(), and gives 0.
 int nothing_to_do(const Arguments& arguments, const std::string& message);
+
+// Adds --offline and --dual-write too, for a command that starts moves.
+[[nodiscard]] std::vector<Option> with_method_options(std::vector<Option> options);
+[[nodiscard]] Option offline_option();
+[[nodiscard]] control::Terms terms_of(const Arguments& arguments);
 
 }  // namespace ballast::cli

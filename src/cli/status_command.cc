@@ -80,7 +80,7 @@ int run_status(const Arguments& arguments) {
                   << '\n'
                   << std::flush;
       } else {
-        std::cout << (isatty(STDOUT_FILENO) != 0 ? "\x1b[H\x1b[J" : "\n");
+        std::cout << (os::is_screen(STDOUT_FILENO) ? "\x1b[H\x1b[J" : "\n");
         show(arguments, status);
       }
     }

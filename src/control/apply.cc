@@ -92,7 +92,7 @@ Remainder remainder_of(pg::Connection& catalog, const plan::Plan& plan) {
 }
 
 std::vector<std::int64_t> begin_plan(pg::Connection& catalog, const plan::Plan& plan,
-                                     const std::string& max_rate, bool canary_only) {
+                                     const Terms& terms, bool canary_only) {
   Remainder left = remainder_of(catalog, plan);
   if (canary_only && !left.unfinished.empty()) return left.unfinished;
   if (left.requests.empty()) return left.unfinished;
@@ -102,9 +102,11 @@ std::vector<std::int64_t> begin_plan(pg::Connection& catalog, const plan::Plan& 
   }
   require_room(catalog, left.requests);
   if (canary_only) left.requests.resize(1);
-  for (catalog::MoveRequest& request : left.requests) request.max_rate = max_rate;
+  for (catalog::MoveRequest& request : left.requests) request = terms.applied_to(request);
   catalog::save_plan(catalog, plan::plan_id(plan), plan::to_document(plan));
-  for (const std::int64_t id : request_moves(catalog, left.requests)) left.unfinished.push_back(id);
+  const Travel travel = plan.reshard() ? Travel::in_convoys : Travel::alone;
+  for (const std::int64_t id : request_moves(catalog, left.requests, travel))
+    left.unfinished.push_back(id);
   return left.unfinished;
 }
 

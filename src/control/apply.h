@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "catalog/moves.h"
+#include "control/requests.h"
 #include "pg/connection.h"
 #include "plan/plan.h"
 
@@ -28,7 +28,7 @@ struct Remainder {
 // moves. Fails with `refused`, having changed nothing, as request_moves() and remainder_of() do, or
 // if a target lacks room or standbys.
 std::vector<std::int64_t> begin_plan(pg::Connection& catalog, const plan::Plan& plan,
-                                     const std::string& max_rate = {}, bool canary_only = false);
+                                     const Terms& terms = {}, bool canary_only = false);
 
 // The plan that was last begun, if it was cut short rather than finished or aborted.
 [[nodiscard]] std::optional<plan::Plan> interrupted_plan(pg::Connection& catalog);

@@ -7,6 +7,7 @@
 
 #include "catalog/catalog.h"
 #include "catalog/maps.h"
+#include "control/requests.h"
 #include "control/room.h"
 #include "control/snapshot.h"
 #include "control/stats.h"
@@ -148,7 +149,9 @@ plan::Plan plan_fleet(pg::Connection& catalog, PlanRequest request) {
   }
   const std::vector<shard::Vitals> vitals = fleet_vitals(fleet);
   const Stats stats = stats_for(catalog, request.policy.by, vitals);
-  const std::vector<Move> moves = catalog::load_moves(catalog);
+  std::vector<Move> moves = catalog::load_moves(catalog);
+  require_no_rekey(moves, "plan");
+  std::erase_if(moves, [](const Move& move) { return move.kind != catalog::Kind::slice; });
   const Map map = catalog::load_map(catalog);
   if (map.version != stats.version ||
       !std::ranges::equal(fleet.shards, stats.shards, {}, &Shard::name, &ShardStats::name)) {

@@ -38,10 +38,10 @@ class Scheduler {
     const std::vector<Move> open = catalog::load_open_moves(catalog_);
     // A second worker for the same moves is turned away; one that finds work of its own stays.
     shares_ =
-        rival == Rival::await ||
-        (wanted_.size() > 1 && std::any_of(open.begin(), open.end(), [this](const Move& move) {
-           return wanted_.contains(move.id) && !move.live;
-         }));
+        rival == Rival::await || (parties_of(open).size() > 1 &&
+                                  std::any_of(open.begin(), open.end(), [this](const Move& move) {
+                                    return wanted_.contains(move.id) && !move.live;
+                                  }));
     std::unique_lock lock(mutex_);
     for (look(open); !running_.empty() || (!wanted_.empty() && !os::interrupted());) {
       ended_.wait_for(lock, Seconds(0.1));
@@ -77,42 +77,67 @@ class Scheduler {
       if (move.has_turn || (running_.contains(move.id) && move.stage < Stage::ready)) occupy(move);
     }
     std::set<std::int64_t> waiting;
-    for (const Move& move : open) {
-      if (!wanted_.contains(move.id) || !move.unfinished()) continue;
-      if (goal_ == move::Goal::ready && move.stage == Stage::ready && !move.live) continue;
-      const bool copies = move.stage < Stage::ready;
-      const bool blocked = copies && (sending.contains(move.from) || receiving.contains(move.to));
+    for (const std::vector<const Move*>& party : parties_of(open)) {
+      const auto any = [&party](const auto& test) {
+        return std::ranges::any_of(party, test,
+                                   [](const Move* move) -> const Move& { return *move; });
+      };
+      const bool live = any([](const Move& move) { return move.live; });
+      const bool blocked = any([&](const Move& move) {
+        return move.stage < Stage::ready &&
+               (sending.contains(move.from) || receiving.contains(move.to));
+      });
       // Its slice may have no owner, so nothing holds it up.
-      const bool urgent = move.stage >= Stage::switching;
-      if (move.deferred && !urgent) {
-        log::info("move {} is deferred; \"ballast resume {}\" goes on with it", move.id, move.id);
-      } else if (move.live ? shares_ : !urgent && (blocked || std::ssize(running_) >= most_)) {
-        waiting.insert(move.id);
+      const bool urgent = any([](const Move& move) { return move.stage >= Stage::switching; });
+      std::set<std::int64_t> ids;
+      for (const Move* const move : party) ids.insert(move->id);
+      if (party.front()->deferred && !urgent) {
+        log::info("move {0} is deferred; \"ballast resume {0}\" goes on with it", *ids.begin());
+      } else if (live ? shares_ : !urgent && (blocked || parties_ >= most_)) {
+        waiting.merge(ids);
       } else {
-        start(move.id);
-        if (copies) occupy(move);
+        start(ids);
+        for (const Move* const move : party) {
+          if (move->stage < Stage::ready) occupy(*move);
+        }
       }
     }
     wanted_ = std::move(waiting);
   }
 
-  void start(std::int64_t id) {
-    running_.insert(id);
-    threads_.emplace_back([this, id] {
-      std::optional<Error> failure;
+  // The wanted moves that have work left, with those that travel together side by side.
+  [[nodiscard]] std::vector<std::vector<const Move*>> parties_of(
+      const std::vector<Move>& open) const {
+    std::vector<std::vector<const Move*>> parties;
+    for (const Move& move : open) {
+      if (!wanted_.contains(move.id) || !move.unfinished()) continue;
+      if (goal_ == move::Goal::ready && move.stage == Stage::ready && !move.live) continue;
+      const auto party = std::ranges::find_if(
+          parties, [&move](const auto& others) { return others.front()->travels_with(move); });
+      (party == parties.end() ? parties.emplace_back() : *party).push_back(&move);
+    }
+    return parties;
+  }
+
+  void start(const std::set<std::int64_t>& ids) {
+    running_.insert(ids.begin(), ids.end());
+    ++parties_;
+    threads_.emplace_back([this, ids] {
+      std::map<std::int64_t, Error> failures;
       try {
-        move::drive(url_, id, goal_);
+        failures = move::drive(url_, ids, goal_);
       } catch (const Error& error) {
-        failure = error;
-      } catch (const std::exception& error) {
-        failure.emplace(ErrorKind::database, error.what());
+        for (const std::int64_t id : ids) failures.emplace(id, error);
       }
       const std::scoped_lock lock(mutex_);
-      running_.erase(id);
-      if (failure && failure->kind() == ErrorKind::superseded && shares_) {
-        wanted_.insert(id);
-      } else if (failure) {
-        failures_.emplace(id, *failure);
+      --parties_;
+      for (const std::int64_t id : ids) running_.erase(id);
+      for (const auto& [id, failure] : failures) {
+        if (failure.kind() == ErrorKind::superseded && shares_) {
+          wanted_.insert(id);
+        } else {
+          failures_.emplace(id, failure);
+        }
       }
       ended_.notify_all();
     });
@@ -128,6 +153,7 @@ class Scheduler {
   std::mutex mutex_;
   std::condition_variable ended_;
   std::set<std::int64_t> running_;
+  std::int64_t parties_ = 0;
   std::map<std::int64_t, Error> failures_;
   std::vector<std::jthread> threads_;
 };

@@ -130,6 +130,9 @@ Json to_json(const MoveStatus& status) {
   const catalog::Progress& progress = move.progress;
   return {{"id", move.id},
           {"stage", to_string(move.stage)},
+          {"kind", to_string(move.kind)},
+          {"method", to_string(move.method)},
+          {"convoy", move.convoy},
           {"from", move.from},
           {"to", move.to},
           {"ranges", to_strings(move.slice.ranges)},

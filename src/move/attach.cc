@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "catalog/catalog.h"
+#include <algorithm>
+
 #include "core/sql_text.h"
 #include "move/layout.h"
-#include "move/leftovers.h"
 #include "move/names.h"
 #include "os/fault.h"
 #include "os/log.h"
@@ -18,14 +18,13 @@ namespace {
 
 std::string read_layout(Job& job, Side side) {
   return job.control(side)
-      .execute_all(prepare_layout_sql(job.fleet(), job.move().id) + read_layout_sql +
-                   "DEALLOCATE layout")[1][0]
+      .execute_all(prepare_layout_sql(job, side) + read_layout_sql + "DEALLOCATE layout")[1][0]
       .text(0);
 }
 
 LayoutChange follow_layout(Job& job, Side side, std::string& recorded) {
   std::string now = read_layout(job, side);
-  LayoutChange change = compare_layouts(recorded.empty() ? now : recorded, now, job.fleet().tables);
+  LayoutChange change = compare_layouts(recorded.empty() ? now : recorded, now, job.tables());
   if (change.fatal) {
     throw catalog::Abandon({ErrorKind::refused,
                             fmt::format("on shard \"{}\", {}", job.shard(side).name, *change.fatal),
@@ -47,14 +46,13 @@ LayoutChange follow_layout(Job& job, Side side, std::string& recorded) {
 
 std::vector<MovingTable> describe(Job& job) {
   std::vector<shard::Table> sources =
-      shard::describe_tables(job.control(Side::source), job.fleet().tables);
+      shard::describe_tables(job.control(Side::source), job.tables());
   std::vector<shard::Table> targets =
-      shard::describe_tables(job.control(Side::target), job.fleet().tables);
+      shard::describe_tables(job.control(Side::target), job.tables(Side::target));
   std::vector<MovingTable> tables;
   tables.reserve(sources.size());
   for (std::size_t index = 0; index < sources.size(); ++index) {
-    tables.emplace_back(std::move(sources[index]), std::move(targets[index]), job.fleet().key,
-                        job.move().slice);
+    tables.push_back(job.cargo().pair(std::move(sources[index]), std::move(targets[index])));
   }
   return tables;
 }
@@ -79,27 +77,25 @@ void require_same_identities(const std::vector<MovingTable>& tables, std::string
 }
 
 // A move onto old rows of an earlier one counts all as copied, and lets reconciling do the work.
-Follower first_record(Job& job) {
-  const std::vector<ShardedTable>& tables = job.fleet().tables;
-  Follower follower;
+void first_record(Leg& leg) {
+  Job& job = leg.job;
+  const std::vector<ShardedTable>& tables = job.tables();
+  Follower& follower = leg.follower;
   follower.copied.resize(tables.size());
 
   follow_layout(job, Side::source, follower.source_layout);
   follow_layout(job, Side::target, follower.target_layout);
   // New partitions lack the trigger for TRUNCATE.
   for (const Side side : {Side::source, Side::target})
-    shard::install_fence(job.control(side), tables);
+    shard::install_fence(job.control(side), job.tables(side));
   std::string all_copied;
-  if (!stale_part(job.move().slice, job.move().to, catalog::load_moves(job.catalog()),
-                  catalog::locator(job.catalog(), job.fleet().key))
-           .empty()) {
+  if (!stale_on_target(job.catalog(), job.move(), job.cargo()).empty()) {
     for (std::size_t index = 0; index < tables.size(); ++index) {
       follower.copied[index].bounds[0] = {};
       all_copied += save_copied_sql(job.move().id, tables[index].name, 0, {}, {});
     }
   }
-  save_follower(job, follower, all_copied);
-  return follower;
+  leg.save(all_copied);
 }
 
 void doubt(Job& job, Follower& follower, const std::set<std::size_t>& tables,
@@ -114,49 +110,48 @@ void doubt(Job& job, Follower& follower, const std::set<std::size_t>& tables,
     log::info("move {}: {}; it will compare the copy and repair it", job.move().id, reason);
 }
 
-void restart_capture(Job& job, Attachment& at, std::unique_ptr<Capture>& capture,
+void restart_capture(const Legs& legs, std::unique_ptr<Capture>& capture,
                      const std::string& reason) {
-  Follower& follower = at.follower;
+  Job& job = legs.front()->job;
   std::set<std::size_t> all;
-  for (std::size_t index = 0; index < at.tables.size(); ++index) all.insert(index);
-  doubt(job, follower, all, follower.capture.empty() ? "" : reason);
-  follower.capture.clear();
-  follower.applied = 0;
-  save_follower(job, follower);
+  for (std::size_t index = 0; index < job.tables().size(); ++index) all.insert(index);
+  for (Leg* const leg : legs) {
+    doubt(leg->job, leg->follower, all, leg->follower.capture.empty() ? "" : reason);
+    leg->follower.capture.clear();
+    leg->follower.applied = 0;
+    leg->save();
+  }
 
   capture.reset();
   // Writers from before the fence was armed do not take the move's lock.
   job.set_waiting(fmt::format("open transactions on shard \"{}\"", job.move().from));
-  shard::wait_for_lockers(job.control(Side::source), job.fleet().tables, job.wait_limit());
-  capture = start_capture(job, at.tables);
+  shard::wait_for_lockers(job.control(Side::source), job.tables(), job.wait_limit());
+  capture = start_capture(legs);
   job.set_waiting("");
-  // The new publication or triggers are part of the layout.
-  const LayoutChange meanwhile = follow_layout(job, Side::source, follower.source_layout);
-  if (!meanwhile.new_leaves.empty()) throw Restart("a partition was created");
-  follower.capture = os::random_token();
-  doubt(job, follower, meanwhile.unsure, meanwhile.reason);
+  for (Leg* const leg : legs) {
+    // The new publication or triggers are part of the layout.
+    const LayoutChange meanwhile =
+        follow_layout(leg->job, Side::source, leg->follower.source_layout);
+    if (!meanwhile.new_leaves.empty()) throw Restart("a partition was created");
+    leg->follower.capture = os::random_token();
+    doubt(leg->job, leg->follower, meanwhile.unsure, meanwhile.reason);
+  }
 }
 
 }  // namespace
 
-void save_follower(Job& job, const Follower& follower, const std::string& more_statements) {
-  job.control(Side::target)
-      .execute(job.begin_changes(Side::target) +
-               save_follower_sql(job.move().id, follower, job.fleet().tables) + more_statements +
-               "COMMIT");
-}
-
-Attachment attach(Job& job, std::unique_ptr<Capture>& capture) {
+Leg pick_up(Job& job, std::string& gap) {
   for (const Side side : {Side::source, Side::target}) {
-    shard::arm(job.control(side), job.fleet().key, job.transfer(side));
+    shard::arm(job.control(side), job.fleet(side).key, job.transfer(side));
     os::fault_point("armed");
   }
-  std::optional<Follower> stored =
-      load_follower(job.control(Side::target), job.move().id, job.fleet().tables);
-  Attachment at{{}, stored ? std::move(*stored) : first_record(job)};
-  Follower& follower = at.follower;
-
-  std::string gap;
+  Leg leg{job};
+  Follower& follower = leg.follower;
+  if (auto stored = load_follower(job.control(Side::target), job.move().id, job.tables())) {
+    follower = std::move(*stored);
+  } else {
+    first_record(leg);
+  }
   for (const Side side : {Side::source, Side::target}) {
     const LayoutChange change = follow_layout(
         job, side, side == Side::source ? follower.source_layout : follower.target_layout);
@@ -166,24 +161,41 @@ Attachment attach(Job& job, std::unique_ptr<Capture>& capture) {
       gap = "its partitions, publication or triggers changed " + where;
     if (change.timeline_changed) gap = "the timeline changed " + where;
   }
-  at.tables = describe(job);
-  require_same_identities(at.tables, follower.identities);
+  leg.tables = describe(job);
+  require_same_identities(leg.tables, follower.identities);
+  leg.constraints = ConstraintProbes(job);
+  return leg;
+}
 
-  if (!gap.empty() || follower.capture.empty()) {
-    restart_capture(job, at, capture, gap);
-  } else if (!capture || !capture->follows_on(follower.applied)) {
+std::vector<Leg> attach(const Convoy& convoy, std::unique_ptr<Capture>& capture) {
+  std::string gap;
+  std::vector<Leg> attached;
+  attached.reserve(convoy.size());
+  Legs legs;
+  for (const auto& job : convoy) legs.push_back(&attached.emplace_back(pick_up(*job, gap)));
+  const Job& first = *convoy.front();
+  const pg::Lsn applied = std::ranges::min(legs, {}, [](const Leg* leg) {
+                            return leg->follower.applied;
+                          })->follower.applied;
+
+  if (!gap.empty() ||
+      std::ranges::any_of(legs, [](const Leg* leg) { return leg->follower.capture.empty(); })) {
+    restart_capture(legs, capture, gap);
+  } else if (!capture || !capture->follows_on(applied)) {
     capture.reset();
-    capture = resume_capture(job, at.tables, follower.applied);
+    capture = resume_capture(legs, applied);
     if (!capture) {
-      restart_capture(job, at, capture,
+      restart_capture(legs, capture,
                       fmt::format("slot or queue \"{}\" is gone, or has a gap",
-                                  capture_name(job.fleet().id, job.move().id)));
+                                  capture_name(first.fleet().id, first.move().convoy)));
     }
   }
-  job.keep_session(capture->server_pid());
-  save_follower(job, follower);
+  for (const Leg* const leg : legs) {
+    leg->job.keep_session(capture->server_pid());
+    leg->save();
+  }
   os::fault_point("attached");
-  return at;
+  return attached;
 }
 
 }  // namespace ballast::move

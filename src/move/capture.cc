@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "move/freeze_capture.h"
 #include "move/names.h"
 #include "move/publication.h"
 #include "move/queue_capture.h"
 #include "move/settings.h"
 #include "move/slot_capture.h"
+#include "move/watchers.h"
 
 namespace ballast::move {
 namespace {
@@ -29,19 +31,24 @@ bool slot_will_do(Job& job, const std::vector<MovingTable>& tables) {
 
 }  // namespace
 
-std::unique_ptr<Capture> resume_capture(Job& job, const std::vector<MovingTable>& tables,
-                                        pg::Lsn applied) {
-  std::unique_ptr<Capture> capture = resume_queue(job, tables);
-  return capture ? std::move(capture) : resume_slot(job, tables, applied);
+std::unique_ptr<Capture> resume_capture(const Legs& legs, pg::Lsn applied) {
+  if (legs.front()->job.move().method == catalog::Method::offline) return resume_freeze();
+  std::unique_ptr<Capture> capture = resume_queue(legs.front()->job);
+  return capture ? std::move(capture) : resume_slot(legs, applied);
 }
 
-std::unique_ptr<Capture> start_capture(Job& job, const std::vector<MovingTable>& tables) {
+std::unique_ptr<Capture> start_capture(const Legs& legs) {
+  Job& job = legs.front()->job;
   drop_capture(job);
-  return slot_will_do(job, tables) ? start_slot(job, tables) : start_queue(job, tables);
+  if (job.move().method == catalog::Method::offline) return start_freeze(job, shared_tables(legs));
+  return slot_will_do(job, legs.front()->tables) ? start_slot(legs)
+                                                 : start_queue(job, shared_tables(legs));
 }
 
 void drop_capture(Job& job) {
-  drop_slot_and_publication(job.control(Side::source), capture_name(job.fleet().id, job.move().id));
+  drop_slot_and_publication(job.control(Side::source),
+                            capture_name(job.fleet().id, job.move().convoy));
+  drop_watchers(job);
   drop_queue(job);
 }
 

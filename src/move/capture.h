@@ -6,21 +6,20 @@
 
 #include "core/snapshot.h"
 #include "move/identity_set.h"
-#include "move/job.h"
-#include "move/moving_table.h"
+#include "move/leg.h"
 #include "pg/durability.h"
 
 namespace ballast::move {
 
-// Tells which rows of the source have changed. It may outlive the attempt that started it.
+// Tells a convoy which rows of the source have changed. It may outlive the attempt and the job that
+// started it.
 class Capture {
  public:
   virtual ~Capture() = default;
 
   // Adds to pending() every change that the snapshot sees and that was not collected before.
-  // `reader` has that snapshot; `control` is in no transaction.
-  virtual void collect(pg::Connection& control, pg::Connection& reader,
-                       const Snapshot& snapshot) = 0;
+  // `reader` has that snapshot; the job's own session on the source is in no transaction.
+  virtual void collect(Job& job, pg::Connection& reader, const Snapshot& snapshot) = 0;
   // Once pending() is applied, the target has all that committed before this position.
   [[nodiscard]] virtual pg::Lsn position() const = 0;
   // Lets the source forget what was collected, and gives the bytes that it still keeps for the
@@ -43,13 +42,12 @@ class Capture {
 
 // Goes on with the slot or queue that an earlier worker left. Null if there is none, or if it
 // does not reach back to `applied`.
-std::unique_ptr<Capture> resume_capture(Job& job, const std::vector<MovingTable>& tables,
-                                        pg::Lsn applied);
+std::unique_ptr<Capture> resume_capture(const Legs& legs, pg::Lsn applied);
 
 // Starts afresh. Every change that a later snapshot does not see will be captured.
-std::unique_ptr<Capture> start_capture(Job& job, const std::vector<MovingTable>& tables);
+std::unique_ptr<Capture> start_capture(const Legs& legs);
 
-// Removes the move's slot, publication and queue from the source, whichever exist.
+// Removes the convoy's slot, publication and queue from the source, whichever exist.
 void drop_capture(Job& job);
 
 }  // namespace ballast::move

@@ -68,10 +68,10 @@ Bound end_by_identity(const Stretch& stretch, double bytes, pg::Connection& sour
 
 }  // namespace
 
-std::string Chunk::from_where() const {
+std::string Chunk::from_where(Side side) const {
   const MovingTable& table = *stretch.table;
   if (stretch.leaf == nullptr) {
-    return fmt::format("{} WHERE {} AND {}", table.from(), table.between(stretch.start, end),
+    return fmt::format("{} WHERE {} AND {}", table.from(side), table.between(stretch.start, end),
                        table.in_slice());
   }
   std::string pages;
@@ -115,7 +115,7 @@ std::vector<Stretch> cheapest_walk(const MovingTable& table, pg::Connection& sou
   if (const Stretch walk = by_identity(table, source); walk.by_slice) {
     // Unless the identity starts with the key, each chunk reads the whole slice to find its end.
     const bool in_order =
-        !table.ordered().empty() && table.ordered().front().name == table.source().key_column;
+        !table.ordered().empty() && table.ordered().front().name == table.source().sole_column();
     const double passes = in_order ? 1 : std::ceil(walk.bytes / chunk_bytes);
     const bool bounded = !table.ordered().empty() || walk.bytes <= chunk_bytes;
     if (bounded && walk.bytes * passes * index_penalty < size_of(table.source()).bytes)

@@ -28,7 +28,7 @@ struct Chunk {
   double bytes = 0;
 
   // "FROM ... t WHERE ...": the slice's rows in the chunk.
-  [[nodiscard]] std::string from_where() const;
+  [[nodiscard]] std::string from_where(Side side = Side::source) const;
   [[nodiscard]] std::string describe() const;
 };
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "catalog/catalog.h"
+#include "move/course.h"
 #include "move/gates.h"
 #include "move/purge.h"
 #include "move/retry.h"
@@ -33,8 +34,7 @@ Slice enter_cleaning(Job& job, const CleanupOptions& options) {
   pg::Transaction transaction(job.catalog());
   catalog::lock_fleet(job.catalog());
   require_open(job.move(), catalog_gate(job.catalog(), job.fleet(), job.move(), options.grace));
-  Slice left = catalog::left_on_source(job.move(), catalog::load_moves(job.catalog()),
-                                       catalog::locator(job.catalog(), job.fleet().key));
+  Slice left = rows_to_delete(job.catalog(), job.move(), job.cargo());
   job.set_fraction(0);
   job.claim().set_stage(Stage::cleaning, "fraction = 0, error = ''");
   pg::execute_durably(job.catalog(), "COMMIT", 0, job.wait_limit());
@@ -55,8 +55,8 @@ void vacuum(Job& job, const shard::Table& table) {
 
 void tidy_target(Job& job) {
   try {
-    pg::Connection target = shard::open(job.fleet(), job.move().to);
-    shard::retire_fences(target, job.fleet().key, Seconds(0.5));
+    pg::Connection target = shard::open(job.fleet(Side::target), job.move().to);
+    shard::retire_fences(target, job.fleet(Side::target).key, Seconds(0.5));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::invalid) throw;  // It has been removed from the fleet.
   }
@@ -65,10 +65,10 @@ void tidy_target(Job& job) {
 class Cleaner {
  public:
   Cleaner(const std::string& catalog_url, std::int64_t move, const CleanupOptions& options)
-      : job_(catalog_url, move), options_(options) {}
+      : job_(*alone_.emplace_back(std::make_unique<Job>(catalog_url, move))), options_(options) {}
 
   CleanupReport run() {
-    keep_trying(job_, [this] { attempt(); });
+    keep_trying(alone_, [this] { attempt(); });
     return report_;
   }
 
@@ -80,6 +80,7 @@ class Cleaner {
         proved_tables(job_.catalog(), job_.fleet(), job_.move().id);
     pg::Connection& source = job_.control(Side::source);
     const Slice left = enter_cleaning(job_, options_);
+    course_of(job_.move(), 1)->before_cleanup(job_);
     if (before_.empty()) {
       before_ = shard::describe_tables(source, tables);
       deleted_.resize(tables.size());
@@ -89,8 +90,9 @@ class Cleaner {
     const std::vector<std::int64_t> deleted = purge(job_, Side::source, tables, left);
     os::fault_point("deleted");
     // An earlier run may have deleted what this one did not find.
-    const bool resumed = std::accumulate(deleted.begin(), deleted.end(), std::int64_t{0}) <
-                         job_.move().progress.rows_copied;
+    const bool resumed =
+        !left.empty() && std::accumulate(deleted.begin(), deleted.end(), std::int64_t{0}) <
+                             job_.move().progress.rows_copied;
     for (std::size_t index = 0; index < tables.size(); ++index) {
       deleted_.at(index) += deleted[index];
       if (before_[index].oid != 0 && (deleted_[index] > 0 || resumed)) vacuum(job_, before_[index]);
@@ -118,7 +120,8 @@ class Cleaner {
     }
   }
 
-  Job job_;
+  Convoy alone_;
+  Job& job_;
   CleanupOptions options_;
   std::vector<shard::Table> before_;
   std::vector<std::int64_t> deleted_;

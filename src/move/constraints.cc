@@ -15,15 +15,18 @@ const char* const constraints_sql =
 
 }  // namespace
 
-ConstraintProbes::ConstraintProbes(pg::Connection& source, pg::Connection& target,
-                                   const std::vector<ShardedTable>& tables)
-    : probes_(tables.size()) {
-  const std::vector<pg::Parameter> listed{names_array(tables), key_columns_array(tables)};
-  const pg::Result on_target = target.query(constraints_sql, listed);
+ConstraintProbes::ConstraintProbes(Job& job) : probes_(job.tables().size()) {
+  const auto describe = [&job](Side side) {
+    return job.control(side).query(
+        constraints_sql, {names_array(job.tables(side)), key_columns_array(job.tables(side))});
+  };
+  const pg::Result on_target = describe(Side::target);
   if (on_target.empty()) return;
+  // In a rekey, rows of one new key come from several sources.
+  const bool one_source = job.move().kind != catalog::Kind::rekey;
   std::set<std::vector<std::string>> implied;
-  for (const pg::Row row : source.query(constraints_sql, listed)) {
-    if (row.boolean(3)) implied.insert({row.text(0), row.text(2), row.text(4)});
+  for (const pg::Row row : describe(Side::source)) {
+    if (row.boolean(3) && one_source) implied.insert({row.text(0), row.text(2), row.text(4)});
   }
   for (const pg::Row row : on_target) {
     if (implied.contains({row.text(0), row.text(2), row.text(4)})) continue;

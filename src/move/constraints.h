@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/fleet.h"
+#include "move/job.h"
 #include "move/moving_table.h"
 #include "pg/connection.h"
 
@@ -15,8 +15,8 @@ class ConstraintProbes {
  public:
   // Leaves out those that the source has too and that only relate rows of one key: rows that are
   // equal on both sides satisfy them.
-  ConstraintProbes(pg::Connection& source, pg::Connection& target,
-                   const std::vector<ShardedTable>& tables);
+  explicit ConstraintProbes(Job& job);
+  ConstraintProbes() = default;
 
   [[nodiscard]] bool any(std::size_t table) const { return !probes_.at(table).empty(); }
 

@@ -6,11 +6,13 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "core/table_arrays.h"
 #include "move/chunker.h"
 #include "move/double_read.h"
-#include "move/prove.h"
 #include "move/settings.h"
+#include "move/verdict.h"
 #include "os/fault.h"
+#include "os/parallel.h"
 #include "pg/maintenance.h"
 
 namespace ballast::move {
@@ -23,12 +25,22 @@ std::int64_t leaf_of(const Stretch& stretch) {
   return stretch.leaf == nullptr ? 0 : stretch.leaf->oid;
 }
 
-// A table goes on in the way that it began.
-std::vector<Stretch> walk_of(const MovingTable& table, const Copied& copied, pg::Connection& source,
+// A table goes on in the way that it began. Only pages let several legs' bounds be compared.
+std::vector<Stretch> walk_of(const MovingTable& table, const Legs& legs, std::size_t index,
                              double chunk_bytes) {
-  if (copied.bounds.empty()) return cheapest_walk(table, source, chunk_bytes);
+  pg::Connection& source = legs.front()->job.control(Side::source);
+  const Copied& copied = legs.front()->follower.copied[index];
+  if (legs.size() == 1 && copied.bounds.empty()) return cheapest_walk(table, source, chunk_bytes);
   if (copied.bounds.contains(0)) return {by_identity(table, source)};
   return by_pages(table, table.source());
+}
+
+// The first page of the leaf that is still to copy, or `all_pages`.
+constexpr std::int64_t all_pages = INT64_MAX;
+std::int64_t next_page(const Copied& copied, std::int64_t leaf) {
+  const auto found = copied.bounds.find(leaf);
+  if (found == copied.bounds.end()) return 0;
+  return found->second.empty() ? all_pages : std::stoll(found->second.front());
 }
 
 // Sorted rows reach each page of the target's main index together, and that index is the limit.
@@ -46,26 +58,66 @@ std::string in_index_order(const Chunk& chunk) {
 
 class Copier {
  public:
-  explicit Copier(Rounds& rounds)
+  Copier(Rounds& rounds, Legs legs)
       : rounds_(rounds),
         job_(rounds.job()),
-        chunker_(remaining(), static_cast<double>(job_.settings().bytes(setting::chunk_size))) {}
+        legs_(std::move(legs)),
+        tables_(shared_tables(legs_)) {}
 
   void run() {
-    while (!chunker_.exhausted()) {
-      rounds_.run_lanes([this](Lane& lane) { return copy_chunk(lane); });
-      if (reads_.mismatch) fail_proof(rounds_, *reads_.mismatch);
+    if (legs_.size() > 1) draw_level();
+    const auto chunk_bytes = static_cast<double>(job_.settings().bytes(setting::chunk_size));
+    Chunker chunker(remaining(chunk_bytes), chunk_bytes);
+    const double total_bytes = std::max(total_bytes_, 1.0);
+    while (!chunker.exhausted()) {
+      rounds_.run_lanes([&](Lane& lane) {
+        const ChunkLimit limit = job_.throttle().chunk_limit();
+        const std::optional<Chunk> chunk = chunker.next(lane.source(), limit);
+        if (!chunk) return false;
+        const auto index = static_cast<std::size_t>(chunk->stretch.table - tables_.data());
+        Seconds busy{};
+        const std::vector<pg::Volume> volumes = copy(lane, legs_, index, *chunk, busy);
+        chunker.finished(*chunk, busy, limit);
+        if (!commit_in_turn(lane, legs_, index, *chunk, volumes)) return false;
+        for (const Leg* const leg : legs_)
+          leg->job.set_fraction(1 - chunker.bytes_left() / total_bytes);
+        return sample(lane, index, *chunk);
+      });
+      if (mismatched_ != nullptr) fail_proof(rounds_, *mismatched_, mismatch_);
     }
   }
 
  private:
-  std::vector<Stretch> remaining() {
+  // A crash between the commits of one chunk leaves some targets without it.
+  void draw_level() {
+    for (std::size_t index = 0; index < tables_.size(); ++index) {
+      for (const shard::Leaf& leaf : tables_[index].source().leaves) {
+        const auto next = [&](const Leg* leg) {
+          return next_page(leg->follower.copied[index], leaf.oid);
+        };
+        const std::int64_t furthest = next(std::ranges::max(legs_, {}, next));
+        for (Leg* const leg : legs_) {
+          if (next(leg) == furthest) continue;
+          const auto bound = [](std::int64_t page) {
+            return page == 0 || page == all_pages ? Bound{} : Bound{std::to_string(page)};
+          };
+          const Chunk chunk{{&leg->tables[index], &leaf, false, 0, bound(next(leg))},
+                            bound(furthest)};
+          rounds_.run([&](Lane& lane) {
+            lane.source().execute("SET LOCAL enable_seqscan = on");
+            Seconds busy{};
+            commit_in_turn(lane, {leg}, index, chunk, copy(lane, {leg}, index, chunk, busy));
+          });
+        }
+      }
+    }
+  }
+
+  std::vector<Stretch> remaining(double chunk_bytes) {
     std::vector<Stretch> stretches;
-    const auto chunk_bytes = static_cast<double>(job_.settings().bytes(setting::chunk_size));
-    for (std::size_t index = 0; index < rounds_.tables().size(); ++index) {
-      const Copied& copied = rounds_.follower().copied[index];
-      for (Stretch& stretch :
-           walk_of(rounds_.tables()[index], copied, job_.control(Side::source), chunk_bytes)) {
+    for (std::size_t index = 0; index < tables_.size(); ++index) {
+      const Copied& copied = legs_.front()->follower.copied[index];
+      for (Stretch& stretch : walk_of(tables_[index], legs_, index, chunk_bytes)) {
         total_bytes_ += stretch.bytes;
         if (const auto bound = copied.bounds.find(leaf_of(stretch)); bound != copied.bounds.end()) {
           if (bound->second.empty()) continue;
@@ -81,13 +133,10 @@ class Copier {
     return stretches;
   }
 
-  bool copy_chunk(Lane& lane) {
-    const ChunkLimit limit = job_.throttle().chunk_limit();
-    const std::optional<Chunk> chunk = chunker_.next(lane.source(), limit);
-    if (!chunk) return false;
-    const MovingTable& table = *chunk->stretch.table;
+  // Leaves the targets' transactions open. `busy` is the time that was not spent on the throttle.
+  std::vector<pg::Volume> copy(Lane& lane, const Legs& legs, std::size_t index, const Chunk& chunk,
+                               Seconds& busy) {
     auto busy_since = Clock::now();
-    Seconds busy{};
     const auto pay = [&](pg::Volume batch) {
       job_.check();
       const Seconds took = Clock::now() - busy_since;
@@ -95,70 +144,89 @@ class Copier {
       job_.throttle().spend({batch.rows, batch.bytes, took, true});
       busy_since = Clock::now();
     };
-    const pg::Volume volume =
-        pg::pipe_copy(lane.source(), table.copy_out(in_index_order(*chunk)), lane.target(),
-                      job_.begin_changes(Side::target) + table.copy_in(), pay);
+    std::vector<pg::Volume> volumes = carry(lane, legs, index, in_index_order(chunk), true, pay);
     pay({});
-    chunker_.finished(*chunk, busy, limit);
     os::fault_point("chunk-copied");
-    if (!commit_in_turn(lane, *chunk, volume)) return false;
-    os::fault_point("chunk-committed");
-
-    // A bad batch shows now, not hours later in the proof. A last chunk is soon proved anyway.
-    if (chunk->end.empty() || !table.identity_is_unique() ||
-        (!chunk->stretch.start.empty() && ++chunks_ % chunks_per_sample != 0)) {
-      return true;
-    }
-    const DoubleReads reads = double_read_rows(lane, table, chunk->from_where(), sampled_rows);
-    const std::scoped_lock lock(mutex_);
-    reads_ += reads;
-    return !reads_.mismatch;
+    return volumes;
   }
 
   // The chunks of a stretch commit in order, so that one bound says what has been copied.
-  bool commit_in_turn(Lane& lane, const Chunk& chunk, pg::Volume volume) {
-    const MovingTable& table = *chunk.stretch.table;
+  bool commit_in_turn(Lane& lane, const Legs& legs, std::size_t index, const Chunk& chunk,
+                      const std::vector<pg::Volume>& volumes) {
     const std::int64_t leaf = leaf_of(chunk.stretch);
-    auto& bounds = rounds_.follower().copied[&table - rounds_.tables().data()].bounds;
+    auto& bounds = legs.front()->follower.copied[index].bounds;
     std::unique_lock lock(mutex_);
     while (!committed_.wait_for(lock, Seconds(0.05), [&] {
       return chunk.stretch.start.empty() ||
              (bounds.contains(leaf) && bounds[leaf] == chunk.stretch.start);
     })) {
       if (rounds_.lanes_failed()) {
-        lane.target().close();
+        for (const Leg* const leg : legs) lane.target(leg->job).close();
         return false;
       }
     }
     lock.unlock();
-    lane.target().execute(
-        save_copied_sql(job_.move().id, table.source().name, leaf, chunk.end, volume) + "COMMIT");
+    auto volume = volumes.begin();
+    on_targets(lane, legs, [&](const Leg& leg) {
+      if (&leg != legs.front()) os::fault_point("chunk-half-committed");
+      return save_copied_sql(leg.job.move().id, tables_[index].source().name, leaf, chunk.end,
+                             *volume++) +
+             "COMMIT";
+    });
     lock.lock();
-    bounds[leaf] = chunk.end;
-    rounds_.follower().volume += volume;
-    rounds_.report_volume();
-    job_.set_fraction(1 - chunker_.bytes_left() / std::max(total_bytes_, 1.0));
+    volume = volumes.begin();
+    for (Leg* const leg : legs) {
+      leg->follower.copied[index].bounds[leaf] = chunk.end;
+      leg->follower.volume += *volume++;
+      leg->report_volume();
+    }
     committed_.notify_all();
+    lock.unlock();
+    os::fault_point("chunk-committed");
+    return true;
+  }
+
+  // A bad batch shows now, not hours later in the proof. A last chunk is soon proved anyway.
+  bool sample(Lane& lane, std::size_t index, Chunk chunk) {
+    if (chunk.end.empty() || !tables_[index].identity_is_unique() ||
+        (!chunk.stretch.start.empty() && ++chunks_ % chunks_per_sample != 0)) {
+      return true;
+    }
+    for (Leg* const leg : legs_) {
+      const MovingTable& table = leg->tables[index];
+      chunk.stretch.table = &table;
+      const DoubleReads reads =
+          double_read_rows(lane, leg->job, table, chunk.from_where(), sampled_rows);
+      if (!reads.mismatch) continue;
+      const std::scoped_lock lock(mutex_);
+      mismatched_ = leg;
+      mismatch_ = *reads.mismatch;
+      return false;
+    }
     return true;
   }
 
   Rounds& rounds_;
   Job& job_;
+  const Legs legs_;
+  const std::vector<MovingTable> tables_;
   double total_bytes_ = 0;
-  Chunker chunker_;
   std::atomic<std::int64_t> chunks_ = 0;
-  std::mutex mutex_;  // Guards the follower and what follows.
+  std::mutex mutex_;  // Guards the followers and what follows.
   std::condition_variable committed_;
-  DoubleReads reads_;
+  Leg* mismatched_ = nullptr;
+  std::string mismatch_;
 };
 
 // Without statistics, the new owner would plan the application's queries for an empty table.
-void analyze_grown(Rounds& rounds) {
-  pg::Connection& target = rounds.job().control(Side::target);
-  for (const pg::Row row : target.execute(fmt::format(R"(
-      SELECT c.table_name FROM ballast.copied c JOIN pg_class t ON t.oid = to_regclass(c.table_name)
-      WHERE c.move = {} GROUP BY 1, t.reltuples HAVING sum(c.rows) > greatest(t.reltuples / 2, 1000))",
-                                                      rounds.job().move().id))) {
+void analyze_grown(Leg& leg) {
+  pg::Connection& target = leg.job.control(Side::target);
+  for (const pg::Row row : target.query(R"(
+      SELECT listed.target FROM unnest($2::text[], $3::text[]) listed(source, target)
+      JOIN ballast.copied c ON c.table_name = listed.source JOIN pg_class t ON t.oid = to_regclass(listed.target)
+      WHERE c.move = $1 GROUP BY 1, t.reltuples HAVING sum(c.rows) > greatest(t.reltuples / 2, 1000))",
+                                        {leg.job.move().id, names_array(leg.job.tables()),
+                                         names_array(leg.job.tables(Side::target))})) {
     pg::maintain(target, "ANALYZE (SKIP_LOCKED) " + row.text(0));
   }
 }
@@ -166,8 +234,11 @@ void analyze_grown(Rounds& rounds) {
 }  // namespace
 
 void copy_remaining(Rounds& rounds) {
-  Copier(rounds).run();
-  analyze_grown(rounds);
+  Legs legs = rounds.legs();
+  std::erase_if(legs, [](const Leg* leg) { return leg->all_copied(); });
+  if (legs.empty()) return;
+  Copier(rounds, legs).run();
+  os::in_parallel(legs.size(), [&legs](std::size_t index) { analyze_grown(*legs[index]); });
 }
 
 }  // namespace ballast::move

@@ -2,18 +2,20 @@
 
 #include <fmt/core.h>
 
-#include "catalog/catalog.h"
-#include "catalog/map_parts.h"
-#include "catalog/maps.h"
-#include "catalog/proofs.h"
-#include "catalog/routers.h"
+#include <algorithm>
+#include <atomic>
+
 #include "core/sql_text.h"
 #include "move/names.h"
+#include "move/pending_map.h"
 #include "move/prove.h"
+#include "move/router_wait.h"
 #include "move/settings.h"
+#include "move/verdict.h"
 #include "os/fault.h"
 #include "os/interrupt.h"
 #include "os/log.h"
+#include "os/parallel.h"
 #include "os/random.h"
 #include "shard/fence_state.h"
 #include "shard/fence_triggers.h"
@@ -26,79 +28,12 @@ namespace {
 
 constexpr int tries_before_gate = 3;
 
-// The new map version, written in a transaction that is still open: publishing it is one COMMIT.
-class PendingMap {
- public:
-  PendingMap(Job& job, const std::string& seal)
-      : job_(job),
-        current_(catalog::load_map_for(job.catalog(), job.move().slice.keys)),
-        transaction_(job.catalog()) {
-    const catalog::Move& move = job.move();
-    if (catalog::lock_fleet(job.catalog()) != current_.version)
-      current_ = catalog::load_map_for(job.catalog(), move.slice.keys);
-    job.claim().update({Stage::copying, Stage::verifying, Stage::ready, Stage::switching},
-                       fmt::format("stage = 'switched', version = {}, seal = {}, switched_at = "
-                                   "clock_timestamp(), error = ''",
-                                   version(), sql::literal(seal)));
-    catalog::publish_map(
-        job.catalog(), current_, after_move(current_, move.id, move.slice, move.from, move.to),
-        fmt::format("move {}: {} from {} to {}{}{}", move.id, summarize(move.slice), move.from,
-                    move.to, move.reason.empty() ? "" : ": ", move.reason));
-    // The fleet stays locked for as long as a cutover may take, and no longer.
-    job.catalog().execute(fmt::format(
-        "SET LOCAL idle_in_transaction_session_timeout = {}",
-        whole_milliseconds(job.settings().duration(setting::pause_limit) * 4 + Seconds(1))));
-  }
-
-  [[nodiscard]] std::int64_t version() const { return current_.version + 1; }
-
-  void publish() {
-    pg::execute_durably(job_.catalog(), "COMMIT", 0, job_.wait_limit());
-    os::fault_point("map-published");
-  }
-
- private:
-  Job& job_;
-  Map current_;
-  pg::Transaction transaction_;
-};
-
-void wait_for_routers(Rounds& rounds) {
-  Job& job = rounds.job();
-  const auto deadline = after(job.wait_limit());
-  while (const auto reason = catalog::holds_cutover(catalog::load_routers(job.catalog()),
-                                                    job.settings(), job.move())) {
-    if (Clock::now() >= deadline) {
-      throw Error(
-          ErrorKind::timed_out,
-          fmt::format("move {} cannot switch yet: {}", job.move().id, *reason),
-          "The copy is proved, and the source still serves the rows.",
-          fmt::format("Start that router, then run \"ballast cutover {}\".", job.move().id));
-    }
-    job.set_waiting(*reason);
-    rounds.run();
-    os::sleep_for(Seconds(0.05));
-  }
-  job.set_waiting("");
-}
-
-// Each round is shorter than the last while the target is gaining on the source.
-void close_the_gap(Rounds& rounds) {
-  for (Seconds last = std::chrono::hours(1);;) {
-    const auto start = Clock::now();
-    rounds.run();
-    const Seconds took = Clock::now() - start;
-    if (took < Seconds(0.005) || took > last * 0.7) return;
-    last = took;
-  }
-}
-
 // Behind a hot row there is always a writer that holds the move's lock and waits for another that
 // wants it. Taking the lock before any row breaks that chain.
 void arm_gate(Job& job) {
   log::debug("move {}: making writers of its tables take its lock first", job.move().id);
   try {
-    for (const ShardedTable& table : job.fleet().tables) {
+    for (const ShardedTable& table : job.tables()) {
       shard::alter_gently(
           job.control(Side::source), table.name,
           fmt::format("CREATE OR REPLACE TRIGGER {} BEFORE INSERT OR UPDATE OR DELETE ON {}"
@@ -111,91 +46,198 @@ void arm_gate(Job& job) {
   }
 }
 
-std::string source_leaves(const Rounds& rounds) {
+// One source's part in a switch. Its first move is the one whose lock the writers take.
+class Departure {
+ public:
+  explicit Departure(const Party& party)
+      : rounds_(*party.rounds),
+        legs_(party.legs),
+        job_(legs_.front()->job),
+        pause_limit_(job_.settings().duration(setting::pause_limit)) {}
+
+  [[nodiscard]] Job& job() const { return job_; }
+  [[nodiscard]] bool stopped() const { return stopped_; }
+
+  void check_gates() {
+    rounds_.wait_while_held();
+    wait_for_routers(job_, [this] { rounds_.run(); });
+    double_read_before_cutover(rounds_, legs_);
+    rounds_.wait_while_held();
+    for (const Leg* const leg : legs_) require_proof(*leg);
+    require_all_tables_listed(job_);
+    fence_ = job_.connect(Side::source);
+  }
+
+  // Does all that need not wait for the pause. A standby that is behind shows now.
+  void get_set() {
+    Fleet fleet = job_.fleet();
+    fleet.tables = job_.tables();
+    // After a rekey, any new shard may get the rows that a value of this one stands in.
+    const bool every = job_.move().kind == catalog::Kind::rekey;
+    std::vector<shard::SequenceMark> marks;
+    for (const Leg* const leg : legs_) {
+      Job& job = leg->job;
+      std::ranges::move(shard::advance_sequences(fleet, job.control(Side::source),
+                                                 job.control(Side::target), every),
+                        std::back_inserter(marks));
+      job.durably(Side::target, job.control(Side::target),
+                  shard::rehearse_switch_sql(job.transfer(Side::target)), job.wait_limit());
+    }
+    headroom_ = shard::headroom_left_sql(marks);
+    job_.durably(Side::source, *fence_, shard::rehearse_switch_sql(job_.transfer(Side::source)),
+                 job_.wait_limit());
+    rounds_.rehearse_last(legs_);
+    leaves_ = source_leaves(*legs_.front());
+    close_the_gap(rounds_);
+  }
+
+  // stopped() then says whether the slice's writers are, with room left in the sequences.
+  void stop_writers(Seconds patience) {
+    stopped_ = false;
+    try {
+      // If this worker stalls, the server ends the session and so frees the writers.
+      stopped_ =
+          fence_
+              ->execute(fmt::format("SET LOCAL lock_timeout = {}; SET idle_session_timeout = {}; "
+                                    "SELECT pg_advisory_lock({}, {}); SELECT {}",
+                                    whole_milliseconds(patience), whole_milliseconds(pause_limit_),
+                                    shard::lock_class, job_.move().id, headroom_))[0]
+              .boolean(0);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::timed_out) throw;
+    }
+  }
+
+  void free_writers() {
+    fence_->execute("SET idle_session_timeout = 0; SELECT pg_advisory_unlock_all()");
+  }
+
+  // Runs the last round, and durably gives the slice up on the lock's own connection.
+  void release(const std::string& seal, std::int64_t version, Clock::time_point deadline) {
+    std::string statements =
+        fmt::format("BEGIN; SET LOCAL statement_timeout = {};", whole_milliseconds(pause_limit_));
+    for (const Leg* const leg : legs_)
+      statements += shard::release_sql(leg->job.transfer(Side::source), version, seal, leaves_);
+    try {
+      rounds_.run_last({legs_, seal, deadline}, [&] {
+        os::fault_point("sealed");
+        job_.set_ownerless(true);
+        fence_->set_deadline(after(pause_limit_ * 2));
+        job_.durably(Side::source, *fence_, statements + "COMMIT", pause_limit_);
+      });
+    } catch (const Error& error) {
+      fence_->close();
+      if (error.kind() != ErrorKind::timed_out || dynamic_cast<const Restart*>(&error) != nullptr)
+        throw;
+      throw Error(
+          ErrorKind::connection_lost,
+          fmt::format("the cutover ran past pause_limit: {}", error.what()), error.detail(),
+          "If this keeps happening, see that both shards' standbys keep up, or raise pause_limit.");
+    }
+    os::fault_point("released");
+  }
+
+  // After a try at which the writers were not stopped.
+  void back_off(int tries, Clock::time_point deadline) {
+    const std::string writers =
+        shard::describe_slice_writers(job_.control(Side::source), job_.move().id);
+    if (Clock::now() < deadline) {
+      job_.set_waiting("writers of the slice. " + writers);
+      if (tries >= tries_before_gate && !std::exchange(gated_, true)) arm_gate(job_);
+      return;
+    }
+    for (const Leg* const leg : legs_) leg->job.enter(Stage::ready);
+    shard::drop_triggers(job_.control(Side::source), gate_trigger(job_.move().id), Seconds(1));
+    throw Error(ErrorKind::timed_out,
+                fmt::format("could not fence {} on shard \"{}\": timed out after {}",
+                            summarize(job_.move().slice), job_.move().from,
+                            format_duration(job_.wait_limit())),
+                fmt::format("{} Shard \"{}\" still serves it.", writers, job_.move().from),
+                fmt::format("Wait for that transaction to end, then run \"ballast resume {}\".",
+                            job_.move().id));
+  }
+
+ private:
+  Rounds& rounds_;
+  Legs legs_;
+  Job& job_;
+  Seconds pause_limit_;
+  std::optional<pg::Connection> fence_;
+  std::string headroom_;
+  std::string leaves_;
+  bool stopped_ = false;
+  bool gated_ = false;
+};
+
+template <typename Items, typename Work>
+void all_at_once(Items& items, Work work) {
+  os::in_parallel(
+      items.size(), [&](std::size_t index) { work(items[index]); }, items.size());
+}
+
+// Each target takes all that is coming to it in one transaction. That need not wait for the disk:
+// the first write after it flushes it, and handing over repeats it.
+void grant(const std::vector<Job*>& jobs, std::int64_t version) {
+  std::map<std::string, std::pair<Job*, std::string>> by_target;
+  for (Job* const job : jobs) {
+    auto& [speaker, statements] = by_target[job->move().to];
+    speaker = job;
+    statements += shard::grant_sql(job->transfer(Side::target), version);
+  }
+  for (const auto& [name, grants] : by_target) {
+    grants.first->control(Side::target)
+        .send("BEGIN; SET LOCAL synchronous_commit = off;" + grants.second + "COMMIT");
+  }
+  for (const auto& [name, grants] : by_target) grants.first->control(Side::target).receive();
+  for (Job* const job : jobs) job->set_ownerless(false);
+  os::fault_point("granted");
+}
+
+// One try. From the locks to their release, the writers of the moving keys wait.
+bool try_switch(std::vector<Departure>& departures, const std::vector<Job*>& jobs,
+                Seconds patience) {
+  all_at_once(departures, std::mem_fn(&Departure::get_set));
+  const auto in_pause = [&departures](const std::function<void(Departure&)>& work) {
+    all_at_once(departures, [&work](Departure& departure) {
+      const os::Uninterruptible to_the_end;
+      work(departure);
+    });
+  };
+  const os::Uninterruptible to_the_end;
+  const std::string seal = os::random_token();
+  PendingMap map(jobs, seal);
+  const auto start = Clock::now();
+  const auto deadline = after(jobs.front()->settings().duration(setting::pause_limit));
+  in_pause([patience](Departure& departure) { departure.stop_writers(patience); });
+  if (!std::ranges::all_of(departures, &Departure::stopped)) {
+    in_pause(&Departure::free_writers);
+    return false;
+  }
+  os::fault_point("locked");
+  in_pause([&](Departure& departure) { departure.release(seal, map.version(), deadline); });
+  map.publish();
+  grant(jobs, map.version());
+  try {
+    in_pause(&Departure::free_writers);
+  } catch (const Error& error) {
+    log::debug("move {}: the lock had already gone: {}", jobs.front()->move().id, error.what());
+  }
+  const std::string pause =
+      fmt::format("pause_ms = {:.3f}", Seconds(Clock::now() - start).count() * 1000);
+  for (Job* const job : jobs) job->claim().update({Stage::switched}, pause);
+  return true;
+}
+
+}  // namespace
+
+std::string source_leaves(const Leg& leg) {
   std::vector<std::string> oids;
-  for (const MovingTable& table : rounds.tables()) {
+  for (const MovingTable& table : leg.tables) {
     for (const shard::Leaf& leaf : table.source().leaves) oids.push_back(std::to_string(leaf.oid));
   }
   return sql::array(oids);
 }
 
-// Says whether the slice's writers were stopped, with room left in the sequences.
-bool stop_writers(Job& job, pg::Connection& fence, Seconds patience, const std::string& headroom) {
-  try {
-    // If this worker stalls, the server ends the session and so frees the writers.
-    const pg::Result room =
-        fence.execute(fmt::format("SET LOCAL lock_timeout = {}; SET idle_session_timeout = {}; "
-                                  "SELECT pg_advisory_lock({}, {}); SELECT {}",
-                                  whole_milliseconds(patience),
-                                  whole_milliseconds(job.settings().duration(setting::pause_limit)),
-                                  shard::lock_class, job.move().id, headroom));
-    if (room[0].boolean(0)) return true;
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::timed_out) throw;
-  }
-  fence.execute("SET idle_session_timeout = 0; SELECT pg_advisory_unlock_all()");
-  return false;
-}
-
-// One try. From the lock to its release, the slice's writers wait.
-bool try_switch(Rounds& rounds, pg::Connection& fence, Seconds patience) {
-  Job& job = rounds.job();
-  const std::string headroom = shard::headroom_left_sql(
-      shard::advance_sequences(job.fleet(), job.control(Side::source), job.control(Side::target)));
-  // A standby that is behind shows now, while nobody waits.
-  for (const Side side : {Side::source, Side::target}) {
-    job.durably(side, side == Side::source ? fence : job.control(side),
-                shard::rehearse_switch_sql(job.transfer(side)), job.wait_limit());
-  }
-  rounds.rehearse_last();
-  const std::string leaves = source_leaves(rounds);
-  const std::string seal = os::random_token();
-  close_the_gap(rounds);
-
-  const os::Uninterruptible to_the_end;
-  PendingMap map(job, seal);
-  const auto start = Clock::now();
-  const auto deadline = after(job.settings().duration(setting::pause_limit));
-  if (!stop_writers(job, fence, patience, headroom)) return false;
-  os::fault_point("locked");
-  try {
-    rounds.run_last(seal, deadline, [&] {
-      os::fault_point("sealed");
-      job.set_ownerless(true);
-      fence.set_deadline(after(job.settings().duration(setting::pause_limit) * 2));
-      job.durably(Side::source, fence,
-                  fmt::format("BEGIN; SET LOCAL statement_timeout = {};",
-                              whole_milliseconds(job.settings().duration(setting::pause_limit))) +
-                      shard::release_sql(job.transfer(Side::source), map.version(), seal, leaves) +
-                      "COMMIT",
-                  job.settings().duration(setting::pause_limit));
-    });
-  } catch (const Error& error) {
-    fence.close();
-    if (error.kind() != ErrorKind::timed_out || dynamic_cast<const Restart*>(&error) != nullptr)
-      throw;
-    throw Error(
-        ErrorKind::connection_lost,
-        fmt::format("the cutover ran past pause_limit: {}", error.what()), error.detail(),
-        "If this keeps happening, see that both shards' standbys keep up, or raise pause_limit.");
-  }
-  os::fault_point("released");
-  map.publish();
-  job.control(Side::target)
-      .execute("BEGIN;" + shard::grant_sql(job.transfer(Side::target), map.version()) + "COMMIT");
-  job.set_ownerless(false);
-  os::fault_point("granted");
-  try {
-    fence.execute("SELECT pg_advisory_unlock_all()");
-  } catch (const Error& error) {
-    log::debug("move {}: the lock had already gone: {}", job.move().id, error.what());
-  }
-  job.claim().update({Stage::switched}, fmt::format("pause_ms = {:.3f}",
-                                                    Seconds(Clock::now() - start).count() * 1000));
-  return true;
-}
-
-// A migration may have added a table since the move began, and its rows would be left behind.
 void require_all_tables_listed(Job& job) {
   shard::checks::Site source(job.fleet(), job.control(Side::source));
   shard::checks::Findings findings;
@@ -204,52 +246,40 @@ void require_all_tables_listed(Job& job) {
   shard::refuse_if_blocked("switch", findings);
 }
 
-void require_proof(Rounds& rounds) {
-  Job& job = rounds.job();
-  const auto proof = catalog::latest_proof(job.catalog(), job.move().id);
-  if (!proof || !proof->holds() || proof->capture != rounds.follower().capture) {
-    throw Restart("the catalog holds no current proof");
+void close_the_gap(Rounds& rounds) {
+  for (Seconds last = std::chrono::hours(1);;) {
+    const auto start = Clock::now();
+    rounds.run();
+    const Seconds took = Clock::now() - start;
+    if (took < Seconds(0.005) || took > last * 0.7) return;
+    last = took;
   }
 }
 
-}  // namespace
+void cut_over(const std::vector<Party>& parties) {
+  std::vector<Departure> departures(parties.begin(), parties.end());
+  all_at_once(departures, std::mem_fn(&Departure::check_gates));
+  std::vector<Job*> jobs;
+  for (const Party& party : parties) {
+    for (const Leg* const leg : party.legs) jobs.emplace_back(&leg->job)->enter(Stage::switching);
+  }
 
-void cut_over(Rounds& rounds) {
-  Job& job = rounds.job();
-  rounds.wait_while_held();
-  wait_for_routers(rounds);
-  double_read_before_cutover(rounds);
-  rounds.wait_while_held();
-  require_proof(rounds);
-  require_all_tables_listed(job);
-  pg::Connection fence = job.connect(Side::source);
-  job.enter(Stage::switching);
-
-  const auto deadline = after(job.wait_limit());
-  const Seconds most_patience = job.settings().duration(setting::pause_limit) / 2;
+  const Job& first = *jobs.front();
+  const auto deadline = after(first.wait_limit());
+  const Seconds most_patience = first.settings().duration(setting::pause_limit) / 2;
   Seconds patience = std::min(Seconds(0.025), most_patience);
-  for (int tries = 1; !try_switch(rounds, fence, patience); ++tries) {
-    const std::string writers =
-        shard::describe_slice_writers(job.control(Side::source), job.move().id);
-    if (Clock::now() >= deadline) {
-      job.enter(Stage::ready);
-      shard::drop_triggers(job.control(Side::source), gate_trigger(job.move().id), Seconds(1));
-      throw Error(ErrorKind::timed_out,
-                  fmt::format("could not fence {} on shard \"{}\": timed out after {}",
-                              summarize(job.move().slice), job.move().from,
-                              format_duration(job.wait_limit())),
-                  fmt::format("{} Shard \"{}\" still serves it.", writers, job.move().from),
-                  fmt::format("Wait for that transaction to end, then run \"ballast resume {}\".",
-                              job.move().id));
+  for (int tries = 1; !try_switch(departures, jobs, patience); ++tries) {
+    for (Departure& departure : departures) {
+      if (!departure.stopped()) departure.back_off(tries, deadline);
     }
-    job.set_waiting("writers of the slice. " + writers);
-    if (tries == tries_before_gate) arm_gate(job);
     // Writers get several times as long as they were held up.
     os::sleep_for(patience * 4);
     patience = std::min(patience * 1.5, most_patience);
   }
-  job.set_waiting("");
-  job.reload_move();
+  for (Job* const job : jobs) {
+    job->set_waiting("");
+    job->reload_move();
+  }
 }
 
 void finish_interrupted_switch(Job& job) {
@@ -277,7 +307,7 @@ void finish_interrupted_switch(Job& job) {
       if (!job.control(Side::source).is_open()) throw;
     }
   }
-  PendingMap(job, seal).publish();
+  PendingMap({&job}, seal).publish();
   job.reload_move();
 }
 

@@ -1,15 +1,33 @@
 #pragma once
 
+#include <vector>
+
 #include "move/rounds.h"
 
 namespace ballast::move {
 
-// Takes a proved move from `ready` to `switched`, and gives the target its ownership. Fails with
-// `timed_out`, back at `ready`, if routers or the slice's writers stay in the way.
-void cut_over(Rounds& rounds);
+// The moves from one source that take part in a switch.
+struct Party {
+  Rounds* rounds = nullptr;
+  Legs legs;
+};
 
-// For a source that has given up the slice while the map has not changed: publishes the map if
-// the target holds the last round. Otherwise fails with Abandon.
+// Takes moves from `ready` to a published map, all at one version: one move, or all those of a
+// rekey. A failure leaves them with the source, or without an owner until the next attempt.
+void cut_over(const std::vector<Party>& parties);
+
+// Fails with `refused` if a table with the shard column has been added since the move began: its
+// rows would be left behind.
+void require_all_tables_listed(Job& job);
+
+// The leaf tables of the source, as an SQL array of OIDs.
+[[nodiscard]] std::string source_leaves(const Leg& leg);
+
+// Runs rounds for as long as each is shorter than the last.
+void close_the_gap(Rounds& rounds);
+
+// For a move whose source has given the slice up, while the map does not say so: publishes the map
+// if the target holds the last round, and otherwise fails with Abandon.
 void finish_interrupted_switch(Job& job);
 
 }  // namespace ballast::move

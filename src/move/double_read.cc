@@ -26,13 +26,15 @@ std::vector<std::pair<std::string, std::string>> sorted(const pg::Result& result
   return rows;
 }
 
-DoubleReads compare(Lane& lane, const MovingTable& table, IdentitySet& rows) {
+DoubleReads compare(Lane& lane, const Job& job, const MovingTable& table, IdentitySet& rows) {
   DoubleReads reads{static_cast<std::int64_t>(rows.settle())};
   for (std::size_t batch = 0; batch < rows.batch_count() && !reads.mismatch; ++batch) {
-    const std::string read = fmt::format("SELECT ROW({})::text, md5({}::text) {} WHERE {}",
-                                         column_list(table.identity()), table.row_value(),
-                                         table.from(), table.among(rows.batch(batch)));
-    const auto [on_source, on_target] = lane.ask_both(read, read);
+    const auto read = [&](Side side) {
+      return fmt::format("SELECT ROW({})::text, md5({}::text) {} WHERE {}",
+                         column_list(table.identity()), table.row_value(), table.from(side),
+                         table.among(rows.batch(batch)));
+    };
+    const auto [on_source, on_target] = lane.ask_both(job, read(Side::source), read(Side::target));
     const auto source = sorted(on_source);
     const auto target = sorted(on_target);
     std::vector<std::pair<std::string, std::string>> differing;
@@ -57,45 +59,47 @@ int affordable(const MovingTable& table, int most) {
 
 }  // namespace
 
-DoubleReads double_read_rows(Lane& lane, const MovingTable& table, const std::string& from_where,
-                             int most) {
+DoubleReads double_read_rows(Lane& lane, const Job& job, const MovingTable& table,
+                             const std::string& from_where, int most) {
   IdentitySet rows;
   add_rows(lane.source().execute(fmt::format("SELECT {} {} LIMIT {}", column_list(table.identity()),
                                              from_where, affordable(table, most))),
            rows);
-  return compare(lane, table, rows);
+  return compare(lane, job, table, rows);
 }
 
-DoubleReads double_read_sample(Lane& lane, const MovingTable& table, int most) {
+DoubleReads double_read_sample(Lane& lane, const Job& job, const MovingTable& table, int most) {
   // Each of these reads could scan the whole table, and the proof has already done that.
   if (!table.identity_is_unique() && !table.key_is_indexed()) return {};
   constexpr double sampled_pages = 300;
   double pages = 1;
   for (const shard::Leaf& leaf : table.source().leaves) pages += static_cast<double>(leaf.pages);
   DoubleReads reads = double_read_rows(
-      lane, table,
+      lane, job, table,
       fmt::format("{} TABLESAMPLE SYSTEM ({}) WHERE {} ORDER BY random()", table.from(),
                   std::min(100.0, 100 * sampled_pages / pages), table.in_slice()),
       most);
   if (reads.count > 0 || !table.index_reaches_slice()) return reads;
-  return double_read_rows(lane, table, table.from() + " WHERE " + table.in_slice(), most);
+  return double_read_rows(lane, job, table, table.from() + " WHERE " + table.in_slice(), most);
 }
 
-DoubleReads double_read_keys(Lane& lane, const MovingTable& table,
+DoubleReads double_read_keys(Lane& lane, const Job& job, const MovingTable& table,
                              const std::vector<std::string>& keys) {
   if (keys.empty() || !table.key_is_indexed()) return {};
-  const std::string find = fmt::format(
-      "SELECT found.* FROM unnest({}::text[]) wanted, LATERAL (SELECT {} {} WHERE {} = wanted::{} "
-      "LIMIT 10) found",
-      sql::literal(sql::array(keys)), column_list(table.identity()), table.from(), table.key(),
-      // The widest of its kind, so that no key is out of range.
-      sql_type(key_type_of(table.source().column(table.source().key_column)->base_type)
-                   .value_or(KeyType::text)));
-  const auto [on_source, on_target] = lane.ask_both(find, find);
+  // The widest of its kind, so that no key is out of range.
+  const std::string type = sql_type(job.fleet().key.type);
+  const auto find = [&](Side side) {
+    return fmt::format(
+        "SELECT found.* FROM unnest({}::text[]) wanted,"
+        " LATERAL (SELECT {} {} WHERE {} = wanted::{} LIMIT 10) found",
+        sql::literal(sql::array(keys)), column_list(table.identity()), table.from(side),
+        table.key(), type);
+  };
+  const auto [on_source, on_target] = lane.ask_both(job, find(Side::source), find(Side::target));
   IdentitySet rows;
   add_rows(on_source, rows);
   add_rows(on_target, rows);
-  return compare(lane, table, rows);
+  return compare(lane, job, table, rows);
 }
 
 }  // namespace ballast::move

@@ -23,12 +23,12 @@ struct DoubleReads {
 };
 
 // The rows that the source finds in `from_where`, up to `most`. Call inside a round.
-DoubleReads double_read_rows(Lane& lane, const MovingTable& table, const std::string& from_where,
-                             int most);
+DoubleReads double_read_rows(Lane& lane, const Job& job, const MovingTable& table,
+                             const std::string& from_where, int most);
 // Rows from all over the slice.
-DoubleReads double_read_sample(Lane& lane, const MovingTable& table, int most);
+DoubleReads double_read_sample(Lane& lane, const Job& job, const MovingTable& table, int most);
 // The first rows of each key, on either shard. Skips a table whose key has no index.
-DoubleReads double_read_keys(Lane& lane, const MovingTable& table,
+DoubleReads double_read_keys(Lane& lane, const Job& job, const MovingTable& table,
                              const std::vector<std::string>& keys);
 
 }  // namespace ballast::move

@@ -2,156 +2,222 @@
 
 #include <fmt/core.h>
 
-#include "move/copy.h"
-#include "move/cutover.h"
-#include "move/prove.h"
-#include "move/reconcile.h"
+#include <algorithm>
+
+#include "catalog/catalog.h"
+#include "move/course.h"
+#include "move/readiness.h"
 #include "move/retry.h"
-#include "move/settle.h"
 #include "move/start.h"
-#include "os/random.h"
+#include "os/parallel.h"
 
 namespace ballast::move {
 namespace {
 
 using catalog::Abandon;
+using catalog::Move;
+using Failures = std::map<std::int64_t, Error>;
 
-// A proof this quick is simply repeated when a held move is taken up again.
-constexpr Seconds cheap_proof(60);
-
+// Drives one convoy. A job leaves it as soon as its move is finished.
 class Driver {
  public:
-  Driver(const std::string& catalog_url, std::int64_t move, Goal goal)
-      : job_(catalog_url, move), goal_(goal) {}
-
-  void run() {
-    keep_trying(job_, [this] { attempt(); });
-    if (abandoned_) {
-      const std::string undone =
-          fmt::format(R"(Move {} has been undone, and shard "{}" still owns its rows.)",
-                      job_.move().id, job_.move().from);
-      throw Abandon({abandoned_->kind(), abandoned_->what(),
-                     abandoned_->detail().empty() ? undone : abandoned_->detail() + " " + undone,
-                     abandoned_->hint()});
+  Driver(const std::string& catalog_url, const std::vector<std::int64_t>& moves,
+         const std::set<std::int64_t>& wanted, Course& course, Goal goal)
+      : course_(course), readiness_(course, goal), goal_(goal) {
+    for (const std::int64_t id : moves) {
+      convoy_.push_back(std::make_unique<Job>(catalog_url, id));
+      if (wanted.contains(id)) wanted_.insert(id);
     }
+  }
+
+  Failures run() {
+    try {
+      keep_trying(convoy_, [this] { attempt(); });
+    } catch (const std::exception& failure) {
+      const auto* const error = dynamic_cast<const Error*>(&failure);
+      for (const std::int64_t id : wanted_) {
+        failures_.emplace(id,
+                          error != nullptr ? *error : Error(ErrorKind::database, failure.what()));
+      }
+    }
+    course_.leave();
+    return failures_;
   }
 
  private:
   void attempt() {
-    try {
-      if (before_switch(job_.move().stage)) advance();
-    } catch (const Abandon& cause) {
-      abandon(cause);
-    } catch (const Error& error) {
-      if (dynamic_cast<const Restart*>(&error) == nullptr &&
-          dynamic_cast<const Deferred*>(&error) == nullptr && error.sqlstate().empty() &&
-          !attached_ &&
-          (error.kind() == ErrorKind::timed_out || error.kind() == ErrorKind::refused) &&
-          copied_nothing()) {
-        abandon(error);
+    for (const auto& job : convoy_) {
+      if (!before_switch(job->move().stage) || job->move().stage == Stage::planned) continue;
+      try {
+        course_.recover(*job);
+      } catch (const Abandon& cause) {
+        abandon({job.get()}, cause);
       }
-      // A full disk must not fill the source's too.
-      if (error.sqlstate().starts_with("53")) release_source();
-      throw;
     }
-    const Stage stage = job_.move().stage;
-    if (!job_.move().unfinished() || before_switch(stage)) return;
-    capture_.reset();
-    job_.keep_session(0);
-    if (stage == Stage::aborting) {
-      undo(job_);
-    } else {
-      abandoned_.reset();
-      hand_over(job_);
+    while (settle()) {
+      advance_or_abandon();
+      if (goal_ != Goal::switched) return;
     }
   }
 
-  [[noreturn]] void abandon(const Error& cause) {
-    abandoned_ = cause;
-    if (!job_.claim().orders().abort) job_.claim().record_error(cause.what());
-    job_.claim().set_stage(Stage::aborting, "paused = false");
+  // Finishes the moves that are past their switch or being undone. Says whether any wanted one is
+  // left.
+  bool settle() {
+    const auto follows = [](const auto& job) { return before_switch(job->move().stage); };
+    if (std::ranges::none_of(convoy_, follows)) capture_.reset();
+    for (auto job = convoy_.begin(); job != convoy_.end();) {
+      if (follows(*job)) {
+        ++job;
+      } else {
+        finish(**job);
+        job = convoy_.erase(job);
+      }
+    }
+    return !wanted_.empty();
+  }
+
+  void finish(Job& job) {
+    const Move& move = job.move();
+    if (!capture_) job.keep_session(0);
+    if (published(move.stage) && move.unfinished()) course_.complete(job);
+    if (move.stage == Stage::aborting) course_.revert(job);
+    wanted_.erase(move.id);
+    const auto cause = abandoned_.find(move.id);
+    if (cause == abandoned_.end() || published(move.stage)) return;
+    const Error& error = cause->second;
+    const std::string undone = fmt::format(
+        R"(Move {} has been undone, and shard "{}" still owns its rows.)", move.id, move.from);
+    failures_.emplace(
+        move.id,
+        Error(error.kind(), error.what(),
+              error.detail().empty() ? undone : error.detail() + " " + undone, error.hint()));
+  }
+
+  void advance_or_abandon() {
+    Job& first = *convoy_.front();
+    try {
+      advance();
+    } catch (const Abandon& cause) {
+      // An abort is for the moves that it names; any other cause is for all.
+      std::vector<Job*> aborted = jobs();
+      std::erase_if(aborted, [](Job* job) {
+        return catalog::load_move(job->catalog(), job->move().id).stage != Stage::aborting;
+      });
+      abandon(aborted.empty() ? jobs() : aborted, cause);
+    } catch (const Error& error) {
+      if (dynamic_cast<const Restart*>(&error) != nullptr ||
+          dynamic_cast<const Deferred*>(&error) != nullptr)
+        throw;
+      if (course_.outlasts(first, error)) throw Restart(error.what());
+      if (error.sqlstate().empty() && !attached_ &&
+          (error.kind() == ErrorKind::timed_out || error.kind() == ErrorKind::refused) &&
+          std::ranges::all_of(jobs(), copied_nothing)) {
+        abandon(jobs(), error);
+      }
+      // A full disk must not fill the source's too.
+      if (error.sqlstate().starts_with("53")) {
+        capture_.reset();
+        if (first.control(Side::source).is_open()) drop_capture(first);
+      }
+      throw;
+    }
+  }
+
+  [[noreturn]] void abandon(const std::vector<Job*>& jobs, const Error& cause) {
+    for (Job* const job : jobs) {
+      abandoned_.insert_or_assign(job->move().id, cause);
+      if (!job->claim().orders().abort) job->claim().record_error(cause.what());
+      job->claim().set_stage(Stage::aborting, "paused = false");
+    }
     throw Restart(cause.what());
   }
 
   // A move that cannot even begin leaves nothing behind.
-  bool copied_nothing() {
-    return job_.move().stage == Stage::copying &&
-           job_.control(Side::target)
-               .query("SELECT FROM ballast.copied WHERE move = $1", {job_.move().id})
+  static bool copied_nothing(Job* job) {
+    return job->move().stage == Stage::copying &&
+           job->control(Side::target)
+               .query("SELECT FROM ballast.copied WHERE move = $1", {job->move().id})
                .empty();
   }
 
-  void release_source() {
-    capture_.reset();
-    if (job_.control(Side::source).is_open()) drop_capture(job_);
-  }
-
+  // To `ready`, and then through the switch of one move if that is the goal.
   void advance() {
-    if (job_.move().stage == Stage::planned) start(job_);
-    if (job_.state(Side::source).switched) {
-      finish_interrupted_switch(job_);
-      return;
+    for (const auto& job : convoy_) {
+      if (job->move().stage == Stage::planned) {
+        course_.before_start(*job);
+        start(*job);
+      }
+      job->set_ownerless(false);
+      if (job->move().stage == Stage::switching) job->enter(Stage::ready);
+      job->check();
+      readiness_.require_unblocked(*job);
+      course_.prepare(*job);
     }
-    job_.set_ownerless(false);
-    if (job_.move().stage == Stage::switching) job_.enter(Stage::ready);
-    job_.check();
-    std::optional<catalog::Proof> proof = catalog::latest_proof(job_.catalog(), job_.move().id);
-    const bool blocked = proof && !proof->difference.empty();
-    if (blocked && goal_ != Goal::reproved && goal_ != Goal::repaired)
-      throw blocked_by(job_.move().id, *proof);
-
-    job_.start_throttle({Side::source, Side::target});
-    Rounds rounds(job_, capture_);
+    convoy_.front()->start_throttle({Side::source, Side::target}, jobs());
+    if (course_.go_without_rounds(*convoy_.front(), goal_)) return;
+    Rounds rounds(convoy_, capture_);
     attached_ = true;
-    if (goal_ == Goal::repaired) doubt_everything(rounds);
-    if (blocked && goal_ != Goal::repaired && !rounds.follower().unsure.empty())
-      throw blocked_by(job_.move().id, *proof);
-
-    if (!rounds.follower().unsure.empty() || !rounds.all_copied()) {
-      wait_for_turn(job_, [&rounds] { rounds.run(); });
-      job_.enter(Stage::copying);
-      if (!rounds.follower().unsure.empty()) reconcile(rounds);
-      copy_remaining(rounds);
-    }
-    verify(rounds, proof);
-    job_.enter(Stage::ready, "has_turn = false, error = ''");
-    if (goal_ == Goal::switched) cut_over(rounds);
+    readiness_.reach(rounds);
+    if (goal_ != Goal::switched) return;
+    course_.switch_over(rounds, **std::ranges::find_if(rounds.legs(), [this](const Leg* leg) {
+                          return wanted_.contains(leg->job.move().id);
+                        }));
   }
 
-  void doubt_everything(Rounds& rounds) {
-    Follower& follower = rounds.follower();
-    for (std::size_t index = 0; index < follower.copied.size(); ++index)
-      follower.unsure.insert(index);
-    follower.capture = os::random_token();
-    save_follower(job_, follower);
+  [[nodiscard]] std::vector<Job*> jobs() const {
+    std::vector<Job*> all;
+    std::ranges::transform(convoy_, std::back_inserter(all), &std::unique_ptr<Job>::get);
+    return all;
   }
 
-  void verify(Rounds& rounds, const std::optional<catalog::Proof>& proof) {
-    const bool current = proof && proof->holds() && proof->capture == rounds.follower().capture;
-    const bool repeat =
-        !proved_ && (goal_ == Goal::reproved || (current && proof->took < cheap_proof));
-    if (current && !repeat) {
-      if (job_.move().stage == Stage::copying) job_.enter(Stage::verifying);
-      return;
-    }
-    wait_for_turn(job_, [&rounds] { rounds.run(); });
-    job_.enter(Stage::verifying);
-    proved_ = true;
-    prove(rounds, repeat);
-  }
-
-  Job job_;
+  Course& course_;
+  Readiness readiness_;
   Goal goal_;
+  Convoy convoy_;
+  std::set<std::int64_t> wanted_;  // Those that are not finished yet.
   std::unique_ptr<Capture> capture_;
-  std::optional<Error> abandoned_;
+  Failures abandoned_;
+  Failures failures_;
   bool attached_ = false;
-  bool proved_ = false;  // This worker has begun a proof of its own.
 };
 
 }  // namespace
 
-void drive(const std::string& catalog_url, std::int64_t move, Goal goal) {
-  Driver(catalog_url, move, goal).run();
+Failures drive(const std::string& catalog_url, const std::set<std::int64_t>& moves, Goal goal) {
+  std::vector<Move> party;
+  {
+    pg::Connection catalog = catalog::open(catalog_url);
+    const Move named = catalog::load_move(catalog, *moves.begin());
+    party = catalog::load_open_moves(catalog);
+    std::erase_if(party, [&named](const Move& move) {
+      return !move.unfinished() || !move.travels_with(named);
+    });
+  }
+  std::set<std::int64_t> wanted = moves;
+  const bool copying = std::ranges::any_of(party, [&](const Move& move) {
+    return moves.contains(move.id) && before_switch(move.stage);
+  });
+  std::map<std::int64_t, std::vector<std::int64_t>> convoys;
+  for (const Move& move : party) {
+    if (move.kind == catalog::Kind::rekey) wanted.insert(move.id);
+    if (wanted.contains(move.id) || (copying && before_switch(move.stage)))
+      convoys[move.convoy].push_back(move.id);
+  }
+  if (convoys.empty()) return {};
+  const std::unique_ptr<Course> course = course_of(party.front(), convoys.size());
+  std::vector<Failures> each(convoys.size());
+  os::in_parallel(
+      convoys.size(),
+      [&](std::size_t index) {
+        each[index] = Driver(catalog_url,
+                             std::next(convoys.begin(), static_cast<std::ptrdiff_t>(index))->second,
+                             wanted, *course, goal)
+                          .run();
+      },
+      convoys.size());
+  Failures failures;
+  for (Failures& some : each) failures.merge(some);
+  return failures;
 }
 
 }  // namespace ballast::move

@@ -1,7 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <set>
 #include <string>
+
+#include "core/error.h"
 
 namespace ballast::move {
 
@@ -12,9 +16,12 @@ enum class Goal : std::uint8_t {
   switched,
 };
 
-// Claims the move and takes it from whatever stage it is in to `goal`, or to `aborted` once an
-// abort is requested. Retries passing failures for a while. Safe to call again after any failure.
-// Fails with `superseded` if another worker holds the move or takes it over.
-void drive(const std::string& catalog_url, std::int64_t move, Goal goal);
+// Claims moves that travel together, and takes them from whatever stage they are in to `goal`, or
+// to `aborted` once an abort is requested. The rest of their convoy comes along as far as `ready`,
+// and the rest of a rekey all the way. Retries passing failures for a while, and is safe to call
+// again after any failure. Gives the failures, by move: `superseded` if another worker holds a move
+// or takes it over.
+std::map<std::int64_t, Error> drive(const std::string& catalog_url,
+                                    const std::set<std::int64_t>& moves, Goal goal);
 
 }  // namespace ballast::move

@@ -113,6 +113,11 @@ Gate catalog_gate(pg::Connection& catalog, const Fleet& fleet, const Move& move,
   }
   const Locator locate = catalog::locator(catalog, fleet.key);
   for (const Move& other : catalog::load_open_moves(catalog)) {
+    if (move.kind == catalog::Kind::rekey) {
+      if (other.plan != move.plan)
+        return fmt::format("rollback: move {} is bringing these rows back", other.id);
+      continue;
+    }
     // Once deleting has begun, a move back waits for it instead.
     const bool waits = other.stage == Stage::planned && move.stage == Stage::cleaning;
     if (other.unfinished() && !waits && other.to == move.from &&
@@ -132,19 +137,33 @@ Gate catalog_gate(pg::Connection& catalog, const Fleet& fleet, const Move& move,
   return std::nullopt;
 }
 
+Slice rows_to_delete(pg::Connection& catalog, const Move& move, const Cargo& cargo) {
+  if (move.kind == catalog::Kind::rekey) return cargo.source.switched;
+  return catalog::left_on_source(move, catalog::load_moves(catalog),
+                                 catalog::locator(catalog, cargo.source.fleet.key));
+}
+
 Gate closed_gate(pg::Connection& catalog, const Move& move, const CleanupOptions& options) {
-  const Fleet fleet = catalog::load_fleet(catalog);
-  if (auto gate = catalog_gate(catalog, fleet, move, options.grace)) return gate;
-  try {
-    if (auto gate = target_gate(fleet, move)) return gate;
-  } catch (const Error& error) {
-    if (!error.transient()) throw;
-    return fmt::format("target: {}", error.what());
+  const Cargo cargo = load_cargo(catalog, move);
+  const Fleet& fleet = cargo.source.fleet;
+  // The first move of a rekey's convoy deletes for all of them.
+  const bool for_all = move.kind == catalog::Kind::rekey && move.id == move.convoy;
+  std::vector<Move> answerable = for_all ? catalog::load_moves(catalog) : std::vector{move};
+  std::erase_if(answerable, [&move](const Move& other) { return other.convoy != move.convoy; });
+  for (const Move& each : answerable) {
+    if (auto gate = catalog_gate(catalog, fleet, each,
+                                 move.stage == Stage::cleaning ? Seconds(0) : options.grace))
+      return gate;
+    try {
+      if (auto gate = target_gate(cargo.target.fleet, each)) return gate;
+    } catch (const Error& error) {
+      if (!error.transient()) throw;
+      return fmt::format("target: {}", error.what());
+    }
   }
   pg::Connection source = shard::open(fleet, move.from);
   const std::vector<ShardedTable> tables = proved_tables(catalog, fleet, move.id);
-  const Slice left = catalog::left_on_source(move, catalog::load_moves(catalog),
-                                             catalog::locator(catalog, fleet.key));
+  const Slice left = rows_to_delete(catalog, move, cargo);
   if (auto gate = fence_gate(source, fleet, move, tables, left)) return gate;
   return options.publications_acknowledged || move.stage == Stage::cleaning
              ? std::nullopt

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/fleet.h"
+#include "move/cargo.h"
 #include "move/cleanup.h"
 
 namespace ballast::move {
@@ -17,5 +18,9 @@ namespace ballast::move {
 // The sharded tables that the move's clean proof covers: the only ones that cleanup touches.
 [[nodiscard]] std::vector<ShardedTable> proved_tables(pg::Connection& catalog, const Fleet& fleet,
                                                       std::int64_t move);
+
+// The rows that the move's cleanup has to delete from its source.
+[[nodiscard]] Slice rows_to_delete(pg::Connection& catalog, const catalog::Move& move,
+                                   const Cargo& cargo);
 
 }  // namespace ballast::move

@@ -7,6 +7,7 @@
 #include "move/names.h"
 #include "move/settings.h"
 #include "os/fault.h"
+#include "os/interrupt.h"
 #include "os/log.h"
 #include "pg/durability.h"
 #include "shard/fence_state.h"
@@ -43,28 +44,34 @@ void Job::end_attempt() {
 
 void Job::begin_attempt() {
   end_attempt();
-  fleet_ = catalog::load_fleet(catalog());
+  cargo_.source.fleet = catalog::load_fleet(catalog());
   move_ = claim_.take(settings().duration(setting::claim_lease), wait_limit());
+  cargo_ = load_cargo(catalog(), move_);
   set_waiting("");
   os::fault_point("claimed");
 }
 
-void Job::reload_move() { move_ = catalog::load_move(catalog(), move_.id); }
-
-const Shard& Job::shard(Side side) const {
-  return fleet_.shard(side == Side::source ? move_.from : move_.to);
+void Job::reload_move() {
+  move_ = catalog::load_move(catalog(), move_.id);
+  // The start of the copy fixes which keys stay behind.
+  if (move_.slice != cargo_.source.slice) cargo_ = load_cargo(catalog(), move_);
 }
 
+const Shard& Job::shard(Side side) const { return fleet(side).shard(cargo_.end(side).shard); }
+
 shard::Transfer Job::transfer(Side side) const {
-  const bool outbound = side == Side::source;
-  return {move_.id, claim_.number(), outbound, outbound ? move_.to : move_.from, move_.slice};
+  // A rebuild has one record for both sides, and a rekey no single peer.
+  const bool outbound = side == Side::source && move_.kind != catalog::Kind::rebuild;
+  const std::string& peer = outbound ? move_.to : move_.from;
+  return {move_.id, claim_.number(), outbound, move_.kind == catalog::Kind::slice ? peer : "",
+          cargo_.end(side).switched};
 }
 
 Seconds Job::wait_limit() const { return settings().duration(setting::wait_limit); }
 
 pg::Connection Job::open_session(Side side, bool replication) const {
   pg::Address address = shard::address(shard(side));
-  address.application_name = session_prefix(fleet_.id, move_.id) + std::to_string(claim_.number());
+  address.application_name = session_prefix(fleet().id, move_.id) + std::to_string(claim_.number());
   address.replication = replication;
   return pg::Connection(std::move(address));
 }
@@ -73,13 +80,13 @@ Job::Session& Job::session(Side side) {
   std::optional<Session>& slot = side == Side::source ? source_ : target_;
   if (slot) return *slot;
   pg::Connection connection = open_session(side, false);
-  shard::require_identity(connection, fleet_, shard(side).name);
+  shard::require_identity(connection, fleet(side), shard(side).name);
   connection.execute(std::string(session_sql) + shard::mover_session_sql);
   connection.query(R"(
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE pid <> $3 AND CASE WHEN starts_with(application_name, $1)
                         THEN substr(application_name, length($1) + 1)::bigint < $2 END)",
-                   {session_prefix(fleet_.id, move_.id), claim_.number(), kept_pid_});
+                   {session_prefix(fleet().id, move_.id), claim_.number(), kept_pid_});
   shard::TransferState state = shard::record_claim(connection, transfer(side));
   return slot.emplace(Session{std::move(connection), std::move(state)});
 }
@@ -128,11 +135,20 @@ void Job::check() const {
   if (orders.deferred) throw Deferred(move_.id);
 }
 
-void Job::start_throttle(const std::vector<Side>& sides) {
-  Throttle::Scope scope{fleet_, catalog_url_, {}, capture_name(fleet_.id, move_.id)};
-  for (const Side side : sides) scope.shards.push_back(shard(side).name);
+void Job::start_throttle(const std::vector<Side>& sides, const std::vector<Job*>& convoy) {
+  Throttle::Scope scope{fleet(), catalog_url_, {}, capture_name(fleet().id, move_.convoy)};
+  for (const Side side : sides) scope.shards.push_back(shard(side));
+  for (const Job* const other : convoy) {
+    if (other != this) scope.shards.push_back(other->shard(Side::target));
+  }
+  scope.all_in_fleet = move_.kind != catalog::Kind::rekey;
+  follow(std::make_shared<Throttle>(std::move(scope), rate_of(move_.max_rate)));
+  for (Job* const other : convoy) other->follow(throttle_);
+}
+
+void Job::follow(std::shared_ptr<Throttle> throttle) {
   claim_.on_heartbeat({});
-  throttle_ = std::make_unique<Throttle>(std::move(scope), rate_of(move_.max_rate));
+  throttle_ = std::move(throttle);
   claim_.on_heartbeat([this, rate = move_.max_rate, meter = Meter()](
                           const catalog::Orders& orders, catalog::Progress& progress) mutable {
     if (orders.max_rate != rate) throttle_->set_cap(rate_of(orders.max_rate));
@@ -147,6 +163,14 @@ std::string Job::held() const {
   // Undoing does not wait for a window.
   if (move_.stage == Stage::aborting) return "";
   return throttle_ ? throttle_->halt() : "";
+}
+
+void Job::wait_while_held() {
+  for (check(); !held().empty(); check()) {
+    set_waiting(held());
+    os::sleep_for(Seconds(0.1));
+  }
+  set_waiting("");
 }
 
 void Job::set_waiting(const std::string& reason) {

@@ -6,14 +6,12 @@
 #include <string>
 
 #include "catalog/claim.h"
-#include "core/fleet.h"
+#include "move/cargo.h"
 #include "move/throttle.h"
 #include "pg/connection.h"
 #include "shard/transfer.h"
 
 namespace ballast::move {
-
-enum class Side : std::uint8_t { source, target };
 
 // Thrown where the move's tables changed under it: it starts over from what is recorded.
 class Restart : public Error {
@@ -41,8 +39,14 @@ class Job {
   void end_attempt();
   void reload_move();
 
-  [[nodiscard]] const Fleet& fleet() const { return fleet_; }
-  [[nodiscard]] const Settings& settings() const { return fleet_.settings; }
+  [[nodiscard]] const Cargo& cargo() const { return cargo_; }
+  [[nodiscard]] const Fleet& fleet(Side side = Side::source) const {
+    return cargo_.end(side).fleet;
+  }
+  [[nodiscard]] const std::vector<ShardedTable>& tables(Side side = Side::source) const {
+    return cargo_.end(side).tables;
+  }
+  [[nodiscard]] const Settings& settings() const { return fleet().settings; }
   [[nodiscard]] const catalog::Move& move() const { return move_; }
   [[nodiscard]] catalog::Claim& claim() { return claim_; }
   [[nodiscard]] pg::Connection& catalog() { return claim_.catalog(); }
@@ -62,7 +66,7 @@ class Job {
   // Opens a transaction in which the slice's rows may be changed on that side (I3, I4).
   [[nodiscard]] std::string begin_changes(Side side, const Slice& part) const;
   [[nodiscard]] std::string begin_changes(Side side) const {
-    return begin_changes(side, move_.slice);
+    return begin_changes(side, cargo_.end(side).slice);
   }
   // As pg::execute_durably(), with that shard's standbys.
   std::vector<pg::Result> durably(Side side, pg::Connection& connection,
@@ -72,11 +76,13 @@ class Job {
   // Throws if the worker must stop: the claim is lost, or the move is aborted or deferred.
   void check() const;
 
-  // Paces work on these sides, until the attempt ends.
-  void start_throttle(const std::vector<Side>& sides);
+  // Paces work on these sides, until the attempt ends. The rest of its convoy shares that pace.
+  void start_throttle(const std::vector<Side>& sides, const std::vector<Job*>& convoy = {});
   [[nodiscard]] Throttle& throttle() { return *throttle_; }
   // Why no chunk may start now, or empty.
   [[nodiscard]] std::string held() const;
+  // For work that has no changes to follow meanwhile.
+  void wait_while_held();
   // For `status`, until it is set to empty.
   void set_waiting(const std::string& reason);
   void set_fraction(double fraction);
@@ -95,12 +101,13 @@ class Job {
     shard::TransferState state;
   };
   Session& session(Side side);
+  void follow(std::shared_ptr<Throttle> throttle);
   [[nodiscard]] pg::Connection open_session(Side side, bool replication) const;
 
   std::string catalog_url_;
-  Fleet fleet_;
+  Cargo cargo_;
   catalog::Move move_;
-  std::unique_ptr<Throttle> throttle_;
+  std::shared_ptr<Throttle> throttle_;
   std::string waiting_;
   catalog::Claim claim_;
   std::optional<Session> source_;
@@ -109,5 +116,8 @@ class Job {
   bool ownerless_ = false;
   std::atomic<std::int64_t> progress_ = 0;
 };
+
+// The moves that share one scan of their source, oldest first. Most moves travel alone.
+using Convoy = std::vector<std::unique_ptr<Job>>;
 
 }  // namespace ballast::move

@@ -36,15 +36,16 @@ pg::Connection& Lane::source() {
   return *source_;
 }
 
-pg::Connection& Lane::target() {
-  if (!target_) target_ = job_.connect(Side::target);
-  return *target_;
+pg::Connection& Lane::target(const Job& job) {
+  const auto found = targets_.find(&job);
+  return found != targets_.end() ? found->second
+                                 : targets_.emplace(&job, job.connect(Side::target)).first->second;
 }
 
-std::pair<pg::Result, pg::Result> Lane::ask_both(const std::string& source_sql,
+std::pair<pg::Result, pg::Result> Lane::ask_both(const Job& job, const std::string& source_sql,
                                                  const std::string& target_sql) {
   source().send(source_sql);
-  pg::Result on_target = target().execute(target_sql);
+  pg::Result on_target = target(job).execute(target_sql);
   return {std::move(source().receive().back()), std::move(on_target)};
 }
 
@@ -101,7 +102,7 @@ void Lanes::run(const std::string& join_snapshot, Seconds time, const Step& step
         } catch (...) {
           // Closing frees its locks, which another lane may be waiting for.
           lane.source_.reset();
-          lane.target_.reset();
+          lane.targets_.clear();
           failed_ = true;
           finish();
           throw;

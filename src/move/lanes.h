@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,18 +11,21 @@
 
 namespace ballast::move {
 
-// A session on each shard, connected when first used.
+// A session on the source and on each target, connected when first used.
 class Lane {
  public:
   explicit Lane(const Job& job) : job_(job) {}
 
   // During a round, this is in a transaction that has the round's snapshot.
   pg::Connection& source();
-  pg::Connection& target();
-  pg::Connection& on(Side side) { return side == Side::source ? source() : target(); }
+  pg::Connection& target(const Job& job);
+  pg::Connection& on(const Job& job, Side side) {
+    return side == Side::source ? source() : target(job);
+  }
 
-  // Sends one statement to each shard, and gives both results: the source's, then the target's.
-  std::pair<pg::Result, pg::Result> ask_both(const std::string& source_sql,
+  // Sends one statement to each of the job's shards, and gives the source's result, then the
+  // target's.
+  std::pair<pg::Result, pg::Result> ask_both(const Job& job, const std::string& source_sql,
                                              const std::string& target_sql);
 
  private:
@@ -29,7 +33,7 @@ class Lane {
 
   const Job& job_;
   std::optional<pg::Connection> source_;
-  std::optional<pg::Connection> target_;
+  std::map<const Job*, pg::Connection> targets_;
   std::string join_snapshot_;  // Statements, if that is still to do.
   Clock::time_point next_look_;
 };

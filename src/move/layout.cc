@@ -78,13 +78,15 @@ bool labels_renamed(const Json& before, const Json& now) {
 
 }  // namespace
 
-std::string prepare_layout_sql(const Fleet& fleet, std::int64_t move) {
+std::string prepare_layout_sql(const Job& job, Side side) {
+  const std::int64_t convoy = job.move().convoy;
+  // The target of a rebuild shares its database with the capture, which is not its concern.
+  const std::string capture = side == Side::source ? capture_name(job.fleet().id, convoy) : "";
   // With no parameter, the statement is planned once. The users' names go in last.
-  std::string query =
-      replace_all(layout_sql, "= $2", "= " + sql::literal(capture_name(fleet.id, move)));
-  query = replace_all(query, "= $3", "= " + sql::literal(queue_trigger(move)));
+  std::string query = replace_all(layout_sql, "= $2", "= " + sql::literal(capture));
+  query = replace_all(query, "= $3", "= " + sql::literal(queue_trigger(convoy)));
   return "PREPARE layout AS " +
-         replace_all(query, "$1::", sql::literal(names_array(fleet.tables)) + "::") + ";";
+         replace_all(query, "$1::", sql::literal(names_array(job.tables(side))) + "::") + ";";
 }
 
 LayoutChange compare_layouts(const std::string& before_text, const std::string& now_text,

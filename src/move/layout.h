@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "core/fleet.h"
+#include "move/job.h"
 
 // A layout is what layout.sql says of one side of a move. Equal texts mean that nothing changed.
 namespace ballast::move {
 
-[[nodiscard]] std::string prepare_layout_sql(const Fleet& fleet, std::int64_t move);
+[[nodiscard]] std::string prepare_layout_sql(const Job& job, Side side);
 inline constexpr const char* read_layout_sql = "EXECUTE layout;";
 
 struct LayoutChange {

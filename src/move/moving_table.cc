@@ -53,12 +53,11 @@ std::string column_list(const std::vector<Column>& columns, const std::string& p
   return join(names, ", ");
 }
 
-MovingTable::MovingTable(shard::Table source, shard::Table target, const KeyFunction& function,
-                         const Slice& slice)
+MovingTable::MovingTable(shard::Table source, shard::Table target, std::string rows, bool reachable)
     : source_(std::move(source)),
       target_(std::move(target)),
-      slice_sql_(shard::rows_sql(function, slice, source_, "t.")),
-      reachable_(index_reaches(function, slice)) {
+      slice_sql_(std::move(rows)),
+      reachable_(reachable) {
   require_same_columns(source_, target_);
   for (const Column& column : source_.columns) {
     if (column.generated.empty()) stored_.push_back(column);
@@ -80,6 +79,11 @@ MovingTable::MovingTable(shard::Table source, shard::Table target, const KeyFunc
   }
 }
 
+void MovingTable::widen(const MovingTable& other) {
+  slice_sql_ = fmt::format("({} OR {})", slice_sql_, other.slice_sql_);
+  reachable_ = false;
+}
+
 bool MovingTable::identity_has_one_spelling() const {
   static const std::set<std::string> exact{"int2",      "int4",        "int8", "uuid",    "date",
                                            "timestamp", "timestamptz", "text", "varchar", "bytea"};
@@ -91,13 +95,15 @@ bool MovingTable::identity_has_one_spelling() const {
 
 bool MovingTable::key_is_indexed() const {
   return std::any_of(source_.indexes.begin(), source_.indexes.end(), [this](const auto& index) {
-    return index.columns.front() == source_.key_column;
+    return index.columns.front() == source_.sole_column();
   });
 }
 
-std::string MovingTable::key() const { return "t." + sql::identifier(source_.key_column); }
+std::string MovingTable::key() const { return source_.key_sql("t."); }
 
-std::string MovingTable::from() const { return "FROM " + source_.name.sql() + " t"; }
+std::string MovingTable::from(Side side) const {
+  return "FROM " + (side == Side::source ? source_ : target_).name.sql() + " t";
+}
 
 std::string MovingTable::among(const Batch& batch) const {
   std::vector<std::string> arrays;
@@ -133,11 +139,12 @@ std::string MovingTable::between(const Bound& after, const Bound& through) const
 }
 
 std::string MovingTable::delete_among(const Batch& batch) const {
-  return "DELETE " + from() + " WHERE " + among(batch);
+  return "DELETE " + from(Side::target) + " WHERE " + among(batch);
 }
 
-std::string MovingTable::copy_out(const std::string& from_where) const {
+std::string MovingTable::copy_out(const std::string& from_where, const std::string& route) const {
   std::vector<std::string> values;
+  if (!route.empty()) values.push_back(route);
   for (const Column& column : stored_) {
     values.push_back(reference(column));
     // Printing XML drops its declaration, and a cast does not.
@@ -148,12 +155,12 @@ std::string MovingTable::copy_out(const std::string& from_where) const {
                      format_option());
 }
 
-std::string MovingTable::copy_in() const {
+std::string MovingTable::copy_into(const std::string& table) const {
   // Functions behind checks and indexes may rely on the path that the role normally has.
   return fmt::format(
       "SET LOCAL search_path TO DEFAULT; COPY {} ({}) FROM STDIN{}; SET LOCAL search_path = "
       "pg_catalog, pg_temp",
-      source_.name.sql(), column_list(stored_, ""), format_option());
+      table, column_list(stored_, ""), format_option());
 }
 
 std::string MovingTable::row_value() const {

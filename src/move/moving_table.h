@@ -5,6 +5,7 @@
 
 #include "core/slice.h"
 #include "move/identity_set.h"
+#include "move/side.h"
 #include "shard/table.h"
 
 namespace ballast::move {
@@ -15,9 +16,12 @@ using Bound = std::vector<std::string>;
 // One table of a move, and all the SQL about its rows. That SQL calls the table `t`.
 class MovingTable {
  public:
-  // Fails with `refused` if the two differ in their columns.
-  MovingTable(shard::Table source, shard::Table target, const KeyFunction& function,
-              const Slice& slice);
+  // `rows` is the condition for the rows that move, and `reachable` says that an index on the key
+  // could serve it. Fails with `refused` if the two tables differ in their columns.
+  MovingTable(shard::Table source, shard::Table target, std::string rows, bool reachable);
+
+  // Takes in the rows that another move carries from the same table.
+  void widen(const MovingTable& other);
 
   [[nodiscard]] const shard::Table& source() const { return source_; }
   [[nodiscard]] const shard::Table& target() const { return target_; }
@@ -33,7 +37,7 @@ class MovingTable {
   [[nodiscard]] bool index_reaches_slice() const { return reachable_ && key_is_indexed(); }
 
   [[nodiscard]] std::string key() const;
-  [[nodiscard]] std::string from() const;
+  [[nodiscard]] std::string from(Side side = Side::source) const;
   // I3: the row is in the slice. The second form keeps the planner from scanning by the slice.
   [[nodiscard]] const std::string& in_slice() const { return slice_sql_; }
   [[nodiscard]] std::string in_slice_unindexed() const { return slice_sql_ + " IS TRUE"; }
@@ -43,8 +47,14 @@ class MovingTable {
   [[nodiscard]] std::string between(const Bound& after, const Bound& through) const;
 
   [[nodiscard]] std::string delete_among(const Batch& batch) const;
-  [[nodiscard]] std::string copy_out(const std::string& from_where) const;
-  [[nodiscard]] std::string copy_in() const;
+  [[nodiscard]] bool binary() const { return binary_; }
+  // `route`, if given, comes before the columns: see pg::fan_copy().
+  [[nodiscard]] std::string copy_out(const std::string& from_where,
+                                     const std::string& route = {}) const;
+  [[nodiscard]] std::string copy_in() const { return copy_into(target_.name.sql()); }
+  [[nodiscard]] std::string copy_into(const std::string& table) const;
+  // The columns that a copy carries: all but the generated ones.
+  [[nodiscard]] const std::vector<shard::Column>& stored() const { return stored_; }
   // All columns by name, in a form that is the same on both servers.
   [[nodiscard]] std::string row_value() const;
   [[nodiscard]] std::string row_hash() const;
@@ -56,7 +66,7 @@ class MovingTable {
   shard::Table target_;
   std::string slice_sql_;
   bool reachable_;
-  std::vector<shard::Column> stored_;  // Not generated.
+  std::vector<shard::Column> stored_;
   std::vector<shard::Column> identity_;
   std::vector<shard::Column> ordered_;
   bool unique_ = false;

@@ -3,12 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 #include <mutex>
 
 #include "catalog/routers.h"
 #include "move/chunker.h"
 #include "move/double_read.h"
 #include "move/settings.h"
+#include "move/verdict.h"
 #include "os/fault.h"
 #include "os/interrupt.h"
 
@@ -22,146 +24,168 @@ using catalog::Proof;
 // The longest that one snapshot serves a table read by pages. Past it, ranges take over.
 constexpr Seconds whole_scan_time(600);
 
-std::string digest_sql(const Chunk& chunk) {
+// A row for each value of `route`, or just one without it.
+std::string digest_sql(const Chunk& chunk, Side side, const std::string& route = {}) {
   return fmt::format(
-      "SELECT rows, (total % {0} + {0}) % {0} FROM (SELECT count(*) AS rows, coalesce(sum({1}), 0) "
-      "AS total {2}) sums",
-      "18446744073709551616", chunk.stretch.table->row_hash(), chunk.from_where());
+      "SELECT place, rows, (total % {0} + {0}) % {0} FROM (SELECT {1} AS place, count(*) AS rows,"
+      " coalesce(sum({2}), 0) AS total {3} {4}) sums",
+      "18446744073709551616", route.empty() ? "0" : route, chunk.stretch.table->row_hash(),
+      chunk.from_where(side), route.empty() ? "" : "GROUP BY 1");
 }
 
-Digest read_digest(const pg::Result& result) {
-  return {result[0].integer(0), std::stoull(result[0].text(1))};
+std::vector<Digest> read_digests(const pg::Result& result, std::size_t count = 1) {
+  std::vector<Digest> digests(count);
+  for (const pg::Row row : result)
+    digests.at(row.integer(0)) = {row.integer(1), std::stoull(row.text(2))};
+  return digests;
 }
 
-// Runs `write` on the catalog, in a transaction that has checked the claim.
-template <typename Write>
-void under_claim(Job& job, Write write) {
-  // A frozen worker must not keep the move's row from its successor.
-  pg::Transaction transaction(job.catalog(),
-                              "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'");
-  job.claim().update({job.move().stage}, "claim = claim");
-  write(job.catalog());
-  transaction.commit();
-}
+// One leg's pass, and what is still to be recorded of it.
+struct Pass {
+  Leg* leg = nullptr;
+  Proof proof;
+  std::vector<shard::Table> targets;  // They have grown since the move described them.
+  std::vector<ComparedChunk> chunks;
+  std::optional<std::string> violation;
 
-Proof open_proof(Rounds& rounds, bool afresh) {
-  Job& job = rounds.job();
-  std::optional<Proof> proof = catalog::latest_proof(job.catalog(), job.move().id);
-  if (proof && !afresh && proof->capture == rounds.follower().capture && proof->difference.empty())
-    return *proof;
-  std::vector<std::string> names;
-  for (const MovingTable& table : rounds.tables()) names.push_back(table.name());
-  Proof fresh;
-  under_claim(job, [&](pg::Connection& catalog) {
-    fresh = catalog::start_proof(catalog, job.move().id, rounds.follower().capture, names);
-  });
-  return fresh;
-}
+  [[nodiscard]] bool differs() const {
+    return violation || std::ranges::any_of(chunks, [](const ComparedChunk& chunk) {
+             return chunk.source != chunk.target;
+           });
+  }
+};
 
 class Prover {
  public:
-  Prover(Rounds& rounds, Proof proof)
+  Prover(Rounds& rounds, std::vector<Pass> passes)
       : rounds_(rounds),
         job_(rounds.job()),
-        proof_(std::move(proof)),
+        passes_(std::move(passes)),
+        next_table_(passes_.front().proof.next_table),
+        next_bound_(passes_.front().proof.next_bound),
         chunk_bytes_(static_cast<double>(job_.settings().bytes(setting::chunk_size))) {
-    // The target has grown since the move described it.
-    targets_ = shard::describe_tables(job_.control(Side::target), job_.fleet().tables);
-    for (std::size_t index = 0; index < targets_.size(); ++index) {
+    for (Pass& pass : passes_) {
+      Job& job = legs_.emplace_back(pass.leg)->job;
+      pass.targets = shard::describe_tables(job.control(Side::target), job.tables(Side::target));
+    }
+    tables_ = shared_tables(legs_);
+    for (std::size_t index = 0; index < tables_.size(); ++index) {
       total_bytes_ += weight(index);
-      if (index < proof_.next_table) done_bytes_ += weight(index);
+      if (index < next_table_) done_bytes_ += weight(index);
     }
   }
 
   void run() {
-    while (proof_.next_table < rounds_.tables().size()) {
-      const std::size_t end = proof_.next_bound.empty() ? end_of_scannable() : proof_.next_table;
-      if (end == proof_.next_table) {
-        by_ranges(proof_.next_table);
-      } else if (!by_whole_scans(proof_.next_table, end)) {
+    while (next_table_ < tables_.size()) {
+      const std::size_t end = next_bound_.empty() ? end_of_scannable() : next_table_;
+      if (end == next_table_) {
+        by_ranges(next_table_);
+      } else if (!by_whole_scans(next_table_, end)) {
         too_slow_ = job_.held().empty();
       }
     }
-    proof_.complete = true;
+    for (Pass& pass : passes_) pass.proof.complete = true;
     record();
   }
 
  private:
   [[nodiscard]] double weight(std::size_t index) const {
-    return static_cast<double>(rounds_.tables()[index].source().bytes()) + 1;
+    return static_cast<double>(tables_[index].source().bytes()) + 1;
   }
 
   // Reading by pages is several times quicker than through an index, but the two sides' pages only
   // add up to the same rows under one snapshot.
   std::size_t end_of_scannable() {
-    double room =
-        too_slow_ ? 0 : static_cast<double>(job_.settings().bytes(setting::whole_scan_limit));
-    std::size_t end = proof_.next_table;
-    for (; end < targets_.size(); ++end) {
-      const MovingTable& table = rounds_.tables()[end];
-      room -= std::max(static_cast<double>(table.source().bytes()),
-                       static_cast<double>(targets_[end].bytes()));
+    std::int64_t room = too_slow_ ? 0 : job_.settings().bytes(setting::whole_scan_limit);
+    std::size_t end = next_table_;
+    for (; end < tables_.size(); ++end) {
+      std::int64_t largest = tables_[end].source().bytes();
+      for (const Pass& pass : passes_) largest = std::max(largest, pass.targets[end].bytes());
+      room -= largest;
       const std::vector<Stretch> walk =
-          cheapest_walk(table, job_.control(Side::source), chunk_bytes_);
+          cheapest_walk(tables_[end], job_.control(Side::source), chunk_bytes_);
       if (room < 0 || (!walk.empty() && walk.front().leaf == nullptr)) break;
     }
     return end;
   }
 
+  // A chunker for each pass's target, and then one for the source.
+  std::deque<Chunker> scans_of(std::size_t first, std::size_t end) {
+    std::deque<Chunker> scans;
+    for (std::size_t place = 0; place <= passes_.size(); ++place) {
+      std::vector<Stretch> stretches;
+      for (std::size_t index = first; index < end; ++index) {
+        std::ranges::move(
+            place == passes_.size()
+                ? by_pages(tables_[index], tables_[index].source())
+                : by_pages(legs_[place]->tables[index], passes_[place].targets[index]),
+            std::back_inserter(stretches));
+      }
+      scans.emplace_back(std::move(stretches), chunk_bytes_);
+    }
+    return scans;
+  }
+
   bool by_whole_scans(std::size_t first, std::size_t end) {
-    std::vector<Stretch> source;
-    std::vector<Stretch> target;
     double bytes = 0;
     for (std::size_t index = first; index < end; ++index) {
-      const MovingTable& table = rounds_.tables()[index];
-      for (Stretch& leaf : by_pages(table, table.source())) source.push_back(std::move(leaf));
-      for (Stretch& leaf : by_pages(table, targets_[index])) target.push_back(std::move(leaf));
-      chunks_.push_back({table.name(), "\"all rows\""});
+      for (Pass& pass : passes_) pass.chunks.push_back({tables_[index].name(), "\"all rows\""});
       bytes += weight(index);
     }
-    std::array<Chunker, 2> sides{Chunker(std::move(source), chunk_bytes_),
-                                 Chunker(std::move(target), chunk_bytes_)};
-    const double total = sides[0].bytes_left() + sides[1].bytes_left() + 1;
+    std::deque<Chunker> scans = scans_of(first, end);
+    const auto left = [&scans] {
+      double sum = 0;
+      for (const Chunker& scan : scans) sum += scan.bytes_left();
+      return sum;
+    };
+    const double total = left() + 1;
     rounds_.run_lanes(
         [&](Lane& lane) {
-          const ChunkLimit limit{job_.throttle().chunk_limit().time};
-          // The side with more left goes next, so that both end together.
-          const std::size_t side =
-              sides[1].exhausted() ||
-                      (!sides[0].exhausted() && sides[0].bytes_left() >= sides[1].bytes_left())
-                  ? 0
-                  : 1;
-          pg::Connection& shard = lane.on(side == 0 ? Side::source : Side::target);
-          const std::optional<Chunk> chunk = sides.at(side).next(shard, limit);
-          if (!chunk) return !sides.at(1 - side).exhausted();
-          const auto start = Clock::now();
-          const Digest digest = read_digest(shard.execute(digest_sql(*chunk)));
-          if (side == 1) probe(lane, *chunk);
-          pay(sides.at(side), *chunk, start, limit);
-          const std::scoped_lock lock(mutex_);
-          ComparedChunk& whole = chunks_[index_of(*chunk) - first];
-          (side == 0 ? whole.source : whole.target) += digest;
-          job_.set_fraction(
-              (done_bytes_ +
-               bytes * (1 - (sides[0].bytes_left() + sides[1].bytes_left()) / total)) /
-              total_bytes_);
+          // The one with most left goes next, so that all end together.
+          const auto scan = std::ranges::max_element(scans, {}, [](const Chunker& one) {
+            return one.exhausted() ? -1 : one.bytes_left();
+          });
+          if (scan->exhausted()) return false;
+          scan_chunk(lane, *scan, scan - scans.begin(), first);
+          report(bytes * (1 - left() / total));
           return true;
         },
         whole_scan_time);
-    if (!sides[0].exhausted() || !sides[1].exhausted()) {
-      chunks_.clear();
+    if (!std::ranges::all_of(scans, &Chunker::exhausted)) {
+      for (Pass& pass : passes_) pass.chunks.clear();
       return false;
     }
-    proof_.next_table = end;
+    next_table_ = end;
     done_bytes_ += bytes;
     record();
     return true;
   }
 
+  void scan_chunk(Lane& lane, Chunker& scan, std::size_t place, std::size_t first) {
+    const ChunkLimit limit{job_.throttle().chunk_limit().time};
+    const bool on_source = place == passes_.size();
+    pg::Connection& shard = on_source ? lane.source() : lane.target(legs_[place]->job);
+    const std::optional<Chunk> chunk = scan.next(shard, limit);
+    if (!chunk) return;
+    const auto start = Clock::now();
+    const auto index = static_cast<std::size_t>(
+        chunk->stretch.table - (on_source ? tables_ : legs_[place]->tables).data());
+    const std::vector<Digest> digests =
+        read_digests(shard.execute(on_source ? source_digest_sql(*chunk, index)
+                                             : digest_sql(*chunk, Side::target)),
+                     passes_.size());
+    if (!on_source) probe(lane, passes_[place], index, *chunk);
+    pay(scan, *chunk, start, limit);
+    const std::scoped_lock lock(mutex_);
+    if (!on_source) passes_[place].chunks[index - first].target += digests.front();
+    for (std::size_t each = 0; on_source && each < passes_.size(); ++each) {
+      passes_[each].chunks[index - first].source += digests[each];
+    }
+  }
+
   void by_ranges(std::size_t index) {
-    const MovingTable& table = rounds_.tables()[index];
-    Stretch stretch = by_identity(table, job_.control(Side::source));
-    stretch.start = proof_.next_bound;
+    Stretch stretch = by_identity(tables_[index], job_.control(Side::source));
+    stretch.start = next_bound_;
     Chunker chunker({stretch}, chunk_bytes_);
     while (!chunker.exhausted()) {
       rounds_.run_lanes([&](Lane& lane) {
@@ -169,34 +193,52 @@ class Prover {
         const std::optional<Chunk> chunk = chunker.next(lane.source(), limit);
         if (!chunk) return false;
         const auto start = Clock::now();
-        const auto [source, target] = lane.ask_both(digest_sql(*chunk), digest_sql(*chunk));
-        probe(lane, *chunk);
+        const bool same = compare_range(lane, index, *chunk);
         pay(chunker, *chunk, start, limit);
-        const std::scoped_lock lock(mutex_);
-        chunks_.push_back(
-            {table.name(), chunk->describe(), read_digest(source), read_digest(target)});
-        job_.set_fraction(
-            (done_bytes_ + weight(index) * (1 - chunker.bytes_left() / (stretch.bytes + 1))) /
-            total_bytes_);
-        return chunks_.back().source == chunks_.back().target;
+        report(weight(index) * (1 - chunker.bytes_left() / (stretch.bytes + 1)));
+        return same;
       });
-      proof_.next_bound = chunker.bound();
-      if (chunker.exhausted()) ++proof_.next_table;
+      next_bound_ = chunker.bound();
+      if (chunker.exhausted()) ++next_table_;
       record();
     }
     done_bytes_ += weight(index);
   }
 
-  [[nodiscard]] std::size_t index_of(const Chunk& chunk) const {
-    return chunk.stretch.table - rounds_.tables().data();
+  bool compare_range(Lane& lane, std::size_t index, const Chunk& chunk) {
+    const auto part_of = [&](const Leg& leg) {
+      Chunk part = chunk;
+      part.stretch.table = &leg.tables[index];
+      return part;
+    };
+    lane.source().send(source_digest_sql(chunk, index));
+    const std::vector<pg::Result> targets = on_targets(
+        lane, legs_, [&](const Leg& leg) { return digest_sql(part_of(leg), Side::target); });
+    const std::vector<Digest> sources =
+        read_digests(lane.source().receive().back(), passes_.size());
+    bool same = true;
+    for (std::size_t place = 0; place < passes_.size(); ++place) {
+      probe(lane, passes_[place], index, part_of(*legs_[place]));
+      const Digest target = read_digests(targets[place]).front();
+      same = same && sources[place] == target;
+      const std::scoped_lock lock(mutex_);
+      passes_[place].chunks.push_back(
+          {tables_[index].name(), chunk.describe(), sources[place], target});
+    }
+    return same;
   }
 
-  void probe(Lane& lane, const Chunk& chunk) {
-    if (!rounds_.constraints().any(index_of(chunk))) return;
-    auto found = rounds_.constraints().violation(lane.target(), index_of(chunk),
-                                                 *chunk.stretch.table, chunk.from_where());
+  [[nodiscard]] std::string source_digest_sql(const Chunk& chunk, std::size_t index) const {
+    return digest_sql(chunk, Side::source, legs_.size() == 1 ? "" : route_sql(legs_, index));
+  }
+
+  void probe(Lane& lane, Pass& pass, std::size_t index, const Chunk& chunk) {
+    const Leg& leg = *pass.leg;
+    if (!leg.constraints.any(index)) return;
+    auto found = leg.constraints.violation(lane.target(leg.job), index, leg.tables[index],
+                                           chunk.from_where(Side::target));
     const std::scoped_lock lock(mutex_);
-    if (found) violation_ = std::move(found);
+    if (found) pass.violation = std::move(found);
   }
 
   void pay(Chunker& chunker, const Chunk& chunk, Clock::time_point start, const ChunkLimit& limit) {
@@ -206,36 +248,43 @@ class Prover {
     os::fault_point("chunk-compared");
   }
 
+  void report(double more_bytes) {
+    for (const Leg* const leg : legs_)
+      leg->job.set_fraction((done_bytes_ + more_bytes) / total_bytes_);
+  }
+
   void record() {
-    const bool differs =
-        std::any_of(chunks_.begin(), chunks_.end(),
-                    [](const ComparedChunk& chunk) { return chunk.source != chunk.target; });
+    const auto differing = std::ranges::find_if(passes_, &Pass::differs);
     // A table that changed meanwhile explains a difference, and a round then says so instead.
-    if (differs) rounds_.run();
-    proof_.took += Clock::now() - std::exchange(recorded_at_, Clock::now());
-    under_claim(job_, [this](pg::Connection& catalog) {
-      catalog::record_proof(catalog, proof_, chunks_);
-      if (violation_) catalog::record_failure(catalog, proof_.id, *violation_);
-    });
-    chunks_.clear();
-    if (differs || violation_) {
-      throw blocked_by(job_.move().id,
-                       catalog::latest_proof(job_.catalog(), job_.move().id).value_or(proof_));
+    if (differing != passes_.end()) rounds_.run();
+    const Seconds took = Clock::now() - std::exchange(recorded_at_, Clock::now());
+    for (Pass& pass : passes_) {
+      pass.proof.next_table = next_table_;
+      pass.proof.next_bound = next_bound_;
+      pass.proof.took += took;
+      under_claim(pass.leg->job, [&pass](pg::Connection& catalog) {
+        catalog::record_proof(catalog, pass.proof, std::exchange(pass.chunks, {}));
+        if (pass.violation) catalog::record_failure(catalog, pass.proof.id, *pass.violation);
+      });
     }
+    if (differing == passes_.end()) return;
+    const std::int64_t move = differing->leg->job.move().id;
+    throw blocked_by(move, catalog::latest_proof(job_.catalog(), move).value_or(differing->proof));
   }
 
   Rounds& rounds_;
   Job& job_;
-  Proof proof_;
+  std::vector<Pass> passes_;
+  Legs legs_;
+  std::vector<MovingTable> tables_;
+  std::size_t next_table_;
+  Bound next_bound_;
   double chunk_bytes_;
-  std::vector<shard::Table> targets_;
   double total_bytes_ = 1;
   double done_bytes_ = 0;
   bool too_slow_ = false;
   Clock::time_point recorded_at_ = Clock::now();
-  std::mutex mutex_;  // Guards what follows.
-  std::vector<ComparedChunk> chunks_;
-  std::optional<std::string> violation_;
+  std::mutex mutex_;  // Guards the passes' chunks and violations.
 };
 
 bool any_live_router(Job& job) {
@@ -244,60 +293,56 @@ bool any_live_router(Job& job) {
                      [](const auto& router) { return router.leased && router.live; });
 }
 
+DoubleReads double_read_once(Lane& lane, const Leg& leg, bool with_sample) {
+  constexpr int sampled_rows = 1000;
+  const int rows_per_table = std::max(10, sampled_rows / static_cast<int>(leg.tables.size() + 1));
+  const std::vector<std::string> keys =
+      catalog::take_sampled_keys(leg.job.catalog(), leg.job.move().id, sampled_rows);
+  DoubleReads reads;
+  for (const MovingTable& table : leg.tables) {
+    if (with_sample) reads += double_read_sample(lane, leg.job, table, rows_per_table);
+    reads += double_read_keys(lane, leg.job, table, keys);
+  }
+  return reads;
+}
+
 }  // namespace
 
-void prove(Rounds& rounds, bool afresh) {
-  Prover(rounds, open_proof(rounds, afresh)).run();
+void prove(Rounds& rounds, const Legs& legs, bool afresh) {
+  // A range means the same only on targets that order rows alike.
+  std::map<std::tuple<std::size_t, Bound, std::string>, std::vector<Pass>> groups;
+  for (Leg* const leg : legs) {
+    const Proof proof = open_proof(*leg, afresh);
+    groups[{proof.next_table, proof.next_bound, leg->follower.identities}].push_back({leg, proof});
+  }
+  for (auto& [place, passes] : groups) Prover(rounds, std::move(passes)).run();
   os::fault_point("proved");
 }
 
-void double_read_before_cutover(Rounds& rounds) {
-  constexpr int sampled_rows = 1000;
-  Job& job = rounds.job();
+void double_read_before_cutover(Rounds& rounds, const Legs& legs) {
+  Job& job = legs.front()->job;
   const auto end = after(any_live_router(job) ? job.settings().duration(setting::double_read_window)
                                               : Seconds(0));
-  const int rows_per_table =
-      std::max(10, sampled_rows / static_cast<int>(rounds.tables().size() + 1));
-  DoubleReads reads;
-  for (bool first = true; !reads.mismatch; first = false) {
-    const std::vector<std::string> keys =
-        catalog::take_sampled_keys(job.catalog(), job.move().id, sampled_rows);
+  std::vector<DoubleReads> reads(legs.size());
+  for (bool first = true;; first = false) {
     rounds.run([&](Lane& lane) {
-      for (const MovingTable& table : rounds.tables()) {
-        if (first) reads += double_read_sample(lane, table, rows_per_table);
-        reads += double_read_keys(lane, table, keys);
-      }
+      for (std::size_t place = 0; place < legs.size(); ++place)
+        reads[place] += double_read_once(lane, *legs[place], first);
     });
-    if (Clock::now() >= end) break;
+    if (Clock::now() >= end ||
+        std::ranges::any_of(reads, [](const auto& some) { return some.mismatch.has_value(); }))
+      break;
     job.set_waiting("double reads of the keys that routers see");
     os::sleep_for(std::min<Seconds>(Seconds(0.25), end - Clock::now()));
   }
   job.set_waiting("");
-  Proof proof = open_proof(rounds, false);
-  proof.double_reads += reads.count;
-  under_claim(job,
-              [&proof](pg::Connection& catalog) { catalog::record_proof(catalog, proof, {}); });
-  if (reads.mismatch) fail_proof(rounds, *reads.mismatch);
-}
-
-void fail_proof(Rounds& rounds, const std::string& difference) {
-  rounds.run();  // Fails first if a table changed, which would explain it.
-  Proof proof = open_proof(rounds, false);
-  proof.difference = difference;
-  under_claim(rounds.job(), [&](pg::Connection& catalog) {
-    catalog::record_failure(catalog, proof.id, difference);
-  });
-  throw blocked_by(rounds.job().move().id, proof);
-}
-
-Error blocked_by(std::int64_t move, const Proof& proof) {
-  return {
-      ErrorKind::mismatch, proof.difference,
-      fmt::format("Move {} cannot switch. The source still owns the rows, and nothing is lost.",
-                  move),
-      fmt::format(
-          R"(Find out what changed the target. Then run "ballast verify {0} --repair", or "ballast abort {0}".)",
-          move)};
+  for (std::size_t place = 0; place < legs.size(); ++place) {
+    Proof proof = open_proof(*legs[place], false);
+    proof.double_reads += reads[place].count;
+    under_claim(legs[place]->job,
+                [&proof](pg::Connection& catalog) { catalog::record_proof(catalog, proof, {}); });
+    if (const auto& mismatch = reads[place].mismatch) fail_proof(rounds, *legs[place], *mismatch);
+  }
 }
 
 }  // namespace ballast::move

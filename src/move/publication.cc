@@ -18,7 +18,7 @@ std::string probe_sql(const shard::Table& table) {
   std::string statements;
   for (const shard::Leaf& leaf : table.leaves) {
     statements += fmt::format("UPDATE ONLY {0} SET {1} = DEFAULT WHERE false;", leaf.name,
-                              sql::identifier(table.key_column));
+                              sql::identifier(table.columns.front().name));
   }
   return statements;
 }

@@ -1,12 +1,12 @@
 #include "move/purge.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "move/chunker.h"
 #include "move/lanes.h"
 #include "move/settings.h"
 #include "os/fault.h"
-#include "os/interrupt.h"
 
 namespace ballast::move {
 namespace {
@@ -30,14 +30,18 @@ double row_bytes(const Stretch& stretch) {
 void delete_once(Job& job, Side side, const std::vector<shard::Table>& described,
                  const Slice& slice, std::vector<std::atomic<std::int64_t>>& deleted) {
   const auto chunk_bytes = static_cast<double>(job.settings().bytes(setting::chunk_size));
+  const KeyFunction& key = job.fleet(side).key;
   std::vector<MovingTable> tables;
   tables.reserve(described.size());
   std::vector<Stretch> stretches;
   std::vector<std::size_t> places;
   for (const shard::Table& table : described) {
-    if (table.column(table.key_column) == nullptr) continue;  // Dropped since.
+    const auto lacks = [&table](const std::string& name) { return table.column(name) == nullptr; };
+    if (table.oid == 0 || std::ranges::any_of(table.key_columns, lacks))
+      continue;  // Dropped since.
     places.push_back(&table - described.data());
-    tables.emplace_back(table, table, job.fleet().key, slice);
+    tables.emplace_back(table, table, shard::rows_sql(key, slice, table, "t."),
+                        index_reaches(key, slice));
     for (Stretch& stretch : cheapest_walk(tables.back(), job.control(side), chunk_bytes))
       stretches.push_back(std::move(stretch));
   }
@@ -46,24 +50,18 @@ void delete_once(Job& job, Side side, const std::vector<shard::Table>& described
   const std::string begin = job.begin_changes(side, slice);
   Lanes lanes(job);
   while (!chunker.exhausted()) {
-    job.check();
-    const std::string held = job.held();
-    job.set_waiting(held);
-    if (!held.empty()) {
-      os::sleep_for(Seconds(0.1));
-      continue;
-    }
+    job.wait_while_held();
     lanes.run("", std::chrono::hours(1), [&](Lane& lane) {
       const ChunkLimit limit = job.throttle().chunk_limit();
       // A delete is paid for afterwards, so a cap needs chunks that stay well within it.
-      const auto chunk =
-          chunker.next(lane.on(side), {limit.time, (limit.rows + 3) / 4, (limit.bytes + 3) / 4});
+      const auto chunk = chunker.next(lane.on(job, side),
+                                      {limit.time, (limit.rows + 3) / 4, (limit.bytes + 3) / 4});
       if (!chunk) return false;
       const auto start = Clock::now();
       const std::int64_t rows =
-          lane.on(side).execute(begin + "DELETE " + chunk->from_where()).affected();
+          lane.on(job, side).execute(begin + "DELETE " + chunk->from_where()).affected();
       os::fault_point("chunk-deleted");
-      lane.on(side).execute("COMMIT");
+      lane.on(job, side).execute("COMMIT");
       const Seconds took = Clock::now() - start;
       deleted[places[chunk->stretch.table - tables.data()]] += rows;
       chunker.finished(*chunk, took, limit);

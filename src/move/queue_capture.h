@@ -6,7 +6,7 @@
 namespace ballast::move {
 
 std::unique_ptr<Capture> start_queue(Job& job, const std::vector<MovingTable>& tables);
-std::unique_ptr<Capture> resume_queue(Job& job, const std::vector<MovingTable>& tables);
+std::unique_ptr<Capture> resume_queue(Job& job);
 void drop_queue(Job& job);
 
 }  // namespace ballast::move

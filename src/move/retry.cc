@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "move/settings.h"
 #include "os/interrupt.h"
 #include "os/log.h"
@@ -20,7 +22,7 @@ bool may_pass(const Error& error) {
 
 }  // namespace
 
-void keep_trying(Job& job, const std::function<void()>& attempt) {
+void keep_trying(const Convoy& convoy, const std::function<void()>& attempt) {
   std::int64_t progress = -1;
   Clock::time_point give_up;
   Seconds pause{};
@@ -28,11 +30,13 @@ void keep_trying(Job& job, const std::function<void()>& attempt) {
   for (int restarts = 0;;) {
     const auto began = Clock::now();
     try {
-      job.begin_attempt();
+      for (const auto& job : convoy) job->begin_attempt();
       attempt();
       return;
     } catch (const Error& error) {
-      job.end_attempt();
+      for (const auto& member : convoy) member->end_attempt();
+      Job& job = *convoy.front();
+      const bool ownerless = std::ranges::any_of(convoy, &Job::ownerless);
       if (dynamic_cast<const Restart*>(&error) != nullptr && ++restarts <= most_restarts) {
         log::debug("move {}: starting over: {}", job.move().id, error.what());
         continue;
@@ -45,17 +49,19 @@ void keep_trying(Job& job, const std::function<void()>& attempt) {
       // Without a claim it has not begun, and the cause is more likely a mistake than a fault.
       const bool worth_it = may_pass(error) && Clock::now() < give_up && job.claim().number() != 0;
       // Nobody can write an ownerless slice, so that is never left to wait for a person.
-      if (!worth_it && !(job.ownerless() && error.transient())) {
-        if (error.kind() != ErrorKind::superseded) job.claim().record_error(error.what());
+      if (!worth_it && !(ownerless && error.transient())) {
+        for (const auto& member : convoy) {
+          if (error.kind() != ErrorKind::superseded) member->claim().record_error(error.what());
+        }
         throw;
       }
       if (std::exchange(last_message, error.what()) != error.what()) {
         log::warning("move {}: {}; trying again", job.move().id, error.what());
       }
       job.set_waiting(fmt::format("trying again: {}", error.what()));
+      os::sleep_for(pause);
+      pause = std::min(pause * 2, Seconds(ownerless ? 0.25 : 2));
     }
-    os::sleep_for(pause);
-    pause = std::min(pause * 2, Seconds(job.ownerless() ? 0.25 : 2));
   }
 }
 

@@ -6,9 +6,8 @@
 
 namespace ballast::move {
 
-// Calls `attempt` under a fresh claim until it returns. Lost connections, lock waits and restarts
-// are tried again, until they have kept the job from getting anywhere for retry_limit. Whatever
-// ends it is recorded with the move.
-void keep_trying(Job& job, const std::function<void()>& attempt);
+// Runs `attempt` under new claims until it returns. Starts over after Restart, and for retry_limit
+// after a failure that may pass. An attempt may take finished jobs out of the convoy.
+void keep_trying(const Convoy& convoy, const std::function<void()>& attempt);
 
 }  // namespace ballast::move

@@ -4,11 +4,13 @@
 
 #include "core/sql_text.h"
 #include "core/text.h"
+#include "move/attach.h"
 #include "move/layout.h"
 #include "move/settings.h"
 #include "os/fault.h"
 #include "os/interrupt.h"
 #include "os/log.h"
+#include "os/parallel.h"
 #include "os/random.h"
 
 namespace ballast::move {
@@ -18,223 +20,257 @@ namespace {
 constexpr std::size_t statement_bytes = 64 << 10;
 
 // Comes before a snapshot: a table rewritten after it would look empty.
-std::string lock_sql(const std::vector<MovingTable>& tables, const char* waiting) {
+std::string lock_sql(const std::vector<ShardedTable>& tables, const char* waiting = "") {
   std::vector<std::string> names;
   names.reserve(tables.size());
-  for (const MovingTable& table : tables) names.push_back(table.source().name.sql());
+  for (const ShardedTable& table : tables) names.push_back(table.name.sql());
   return fmt::format("LOCK TABLE {} IN ACCESS SHARE MODE {};", join(names, ", "), waiting);
+}
+
+// Where nothing is copied yet no row can be out of date, and an unsure table is compared anyway.
+Legs following(Legs legs, std::size_t table) {
+  std::erase_if(legs, [table](const Leg* leg) {
+    return leg->follower.copied[table].bounds.empty() ||
+           (leg->follower.unsure.contains(table) && !leg->reconciling);
+  });
+  return legs;
 }
 
 }  // namespace
 
-Rounds::Rounds(Job& job, std::unique_ptr<Capture>& capture)
-    : Rounds(job, capture, attach(job, capture)) {}
-
-Rounds::Rounds(Job& job, std::unique_ptr<Capture>& capture, Attachment attachment)
-    : job_(job),
+Rounds::Rounds(const Convoy& convoy, std::unique_ptr<Capture>& capture)
+    : job_(*convoy.front()),
       capture_(capture),
-      follower_(std::move(attachment.follower)),
-      tables_(std::move(attachment.tables)),
-      constraints_(job.control(Side::source), job.control(Side::target), job.fleet().tables),
-      main_(job),
-      lanes_(job),
-      lock_sql_(lock_sql(tables_, "")) {
-  const std::string setup = prepare_layout_sql(job.fleet(), job.move().id);
-  main_.ask_both(setup, setup);
-  report_volume();
+      attached_(attach(convoy, capture)),
+      main_(job_),
+      lanes_(job_) {
+  for (Leg& leg : attached_) legs_.emplace_back(&leg)->report_volume();
+  shared_ = shared_tables(legs_);
+  main_.source().send(prepare_layout_sql(job_, Side::source));
+  on_targets(main_, legs_,
+             [](const Leg& leg) { return prepare_layout_sql(leg.job, Side::target); });
+  main_.source().receive();
 }
 
-bool Rounds::all_copied() const {
-  for (std::size_t index = 0; index < tables_.size(); ++index) {
-    if (!follower_.copied[index].complete(tables_[index])) return false;
-  }
-  return true;
+void Rounds::check() const {
+  for (const Leg* const leg : legs_) leg->job.check();
 }
 
 void Rounds::run(const std::function<void(Lane&)>& inspect) {
-  job_.check();
-  open_snapshot(false);
-  main_.target().execute(apply() + "COMMIT");
-  applied();
+  check();
+  follow(false);
   if (inspect) inspect(main_);
   close_snapshot();
 }
 
 void Rounds::run_lanes(const Lanes::Step& step, Seconds time) {
   wait_while_held();
-  const std::string snapshot = open_snapshot(true);
-  main_.target().execute(apply() + "COMMIT");
-  applied();
   lanes_.run(fmt::format(
                  "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {}; {}",
-                 sql::literal(snapshot), lock_sql(tables_, "NOWAIT")),
+                 sql::literal(follow(true)), lock_sql(job_.tables(), "NOWAIT")),
              time, step);
   close_snapshot();
 }
 
 void Rounds::wait_while_held() {
-  job_.check();
+  check();
   if (job_.held().empty()) return;
+  const auto say = [this](const std::string& reason) {
+    for (const Leg* const leg : legs_) leg->job.set_waiting(reason);
+  };
   auto next_round = Clock::now();
   for (std::string reason = job_.held(); !reason.empty(); reason = job_.held()) {
-    job_.set_waiting(reason);
-    job_.check();
+    say(reason);
+    check();
     if (Clock::now() >= next_round) {
       run();
       next_round = after(Seconds(1));
     }
     os::sleep_for(Seconds(0.05));
   }
-  job_.set_waiting("");
+  say("");
 }
 
-void Rounds::rehearse_last() {
-  job_.durably(Side::target, main_.target(), "SELECT", job_.wait_limit());
+void Rounds::rehearse_last(const Legs& legs) {
+  for (const Leg* const leg : legs) {
+    leg->job.durably(Side::target, main_.target(leg->job), "SELECT", job_.wait_limit());
+  }
 }
 
-void Rounds::run_last(const std::string& seal, Clock::time_point deadline,
-                      const std::function<void()>& then) {
-  const auto bound_waits = [this](std::optional<Clock::time_point> time) {
-    for (pg::Connection* session :
-         {&main_.source(), &main_.target(), &job_.control(Side::source)}) {
-      session->set_deadline(time);
-    }
+// The changes stay pending, for the legs that go on following.
+void Rounds::run_last(const LastRound& round, const std::function<void()>& then) {
+  const auto bound_waits = [&](std::optional<Clock::time_point> time) {
+    main_.source().set_deadline(time);
+    job_.control(Side::source).set_deadline(time);
+    for (const Leg* const leg : round.legs) main_.target(leg->job).set_deadline(time);
   };
-  bound_waits(deadline);
-  open_snapshot(false);
-  job_.durably(
-      Side::target, main_.target(),
-      apply() + fmt::format("UPDATE ballast.transfer SET seal = {} WHERE move = {}; COMMIT",
-                            sql::literal(seal), job_.move().id),
-      deadline - Clock::now());
-  applied();
+  bound_waits(round.deadline);
+  open_snapshot(round.legs, false);
+  apply(round.legs);
+  os::in_parallel(round.legs.size(), [&](std::size_t index) {
+    const os::Uninterruptible to_the_end;
+    const Job& job = round.legs[index]->job;
+    job.durably(Side::target, main_.target(job),
+                save_applied_sql(job.move().id, capture_->position()) +
+                    fmt::format("UPDATE ballast.transfer SET seal = {} WHERE move = {}; COMMIT",
+                                sql::literal(round.seal), job.move().id),
+                round.deadline - Clock::now());
+  });
+  os::fault_point("round-committed");
   bound_waits(std::nullopt);
   then();
 }
 
 void Rounds::mark(std::size_t table, const IdentitySet& rows) {
-  capture_->pending().rows.resize(tables_.size());
+  capture_->pending().rows.resize(shared_.size());
   capture_->pending().rows[table].add(rows);
 }
 
-void Rounds::report_volume() {
-  job_.claim().report([this](catalog::Progress& progress) {
-    progress.rows_copied = follower_.volume.rows + follower_.rows_repaired;
-    progress.bytes_copied = follower_.volume.bytes;
-    progress.rows_repaired = follower_.rows_repaired;
+pg::Volume Rounds::refetch(Lane& lane, const Legs& legs, std::size_t index,
+                           const Batch& batch) const {
+  const bool alone = legs.size() == 1;
+  const MovingTable& table = alone ? legs.front()->tables[index] : shared_[index];
+  const std::string copied = alone ? legs.front()->follower.copied[index].sql(table)
+                                   : route_sql(legs, index, true) + " IS NOT NULL";
+  pg::Volume total;
+  for (const pg::Volume volume :
+       carry(lane, legs, index,
+             fmt::format("{} WHERE {} AND {}", table.from(), table.among(batch), copied), false)) {
+    total += volume;
+  }
+  return total;
+}
+
+// Brings the targets to a new snapshot, which stays open. Gives its name, if it is exported.
+std::string Rounds::follow(bool exported) {
+  std::string snapshot = open_snapshot(legs_, exported);
+  apply(legs_);
+  on_targets(main_, legs_, [this](Leg& leg) {
+    leg.follower.applied = capture_->position();
+    return save_applied_sql(leg.job.move().id, leg.follower.applied) + "COMMIT";
   });
+  capture_->pending() = {};
+  os::fault_point("round-committed");
+  return snapshot;
 }
 
-pg::Volume Rounds::refetch(Lane& lane, std::size_t index, const Batch& batch) const {
-  const MovingTable& table = tables_[index];
-  return pg::pipe_copy(
-      lane.source(),
-      table.copy_out(fmt::format("{} WHERE {} AND {}", table.from(), table.among(batch),
-                                 follower_.copied[index].sql(table))),
-      lane.target(), table.copy_in());
-}
-
-std::string Rounds::open_snapshot(bool exported) {
+std::string Rounds::open_snapshot(const Legs& legs, bool exported) {
   std::vector<pg::Result> source;
-  std::vector<pg::Result> target;
+  std::vector<pg::Result> targets;
   try {
-    main_.target().send(job_.begin_changes(Side::target) + prefer_index_sql + lock_sql_ +
-                        read_layout_sql);
-    source = main_.source().execute_all(fmt::format(
-        "BEGIN ISOLATION LEVEL REPEATABLE READ; {} {} {} SELECT pg_current_snapshot(), {}",
-        prefer_index_sql, lock_sql_, read_layout_sql, exported ? "pg_export_snapshot()" : "''"));
-    target = main_.target().receive();
+    main_.source().send(
+        fmt::format("{} {} {} {} SELECT pg_current_snapshot(), {}",
+                    main_.source().in_transaction() ? "" : "BEGIN ISOLATION LEVEL REPEATABLE READ;",
+                    prefer_index_sql, lock_sql(job_.tables()), read_layout_sql,
+                    exported ? "pg_export_snapshot()" : "''"));
+    targets = on_targets(main_, legs, [](const Leg& leg) {
+      return leg.job.begin_changes(Side::target) + prefer_index_sql +
+             lock_sql(leg.job.tables(Side::target)) + read_layout_sql;
+    });
+    source = main_.source().receive();
   } catch (const Error& error) {
     // A table or its schema is gone; the next attempt says which.
     if (error.sqlstate() == "42P01" || error.sqlstate() == "3F000") throw Restart(error.what());
     throw;
   }
-  if (source[source.size() - 2][0].view(0) != follower_.source_layout ||
-      target.back()[0].view(0) != follower_.target_layout) {
-    throw Restart("the definition or storage of a table changed");
+  for (std::size_t index = 0; index < legs.size(); ++index) {
+    const Follower& follower = legs[index]->follower;
+    if (source[source.size() - 2][0].view(0) != follower.source_layout ||
+        targets[index][0].view(0) != follower.target_layout) {
+      throw Restart("the definition or storage of a table changed");
+    }
   }
   os::fault_point("snapshot");
-  capture_->collect(job_.control(Side::source), main_.source(), Snapshot(source.back()[0].view(0)));
+  capture_->collect(job_, main_.source(), Snapshot(source.back()[0].view(0)));
   return source.back()[0].text(1);
 }
 
-// Deletes the changed rows and copies them again, in the target's open transaction. Gives the
-// statements that must end it.
-std::string Rounds::apply() {
+// Deletes the changed rows and copies them again, in the targets' open transactions.
+void Rounds::apply(const Legs& legs) {
   Changes& changes = capture_->pending();
-  std::vector<std::size_t> changed;
-  for (std::size_t index = 0; index < tables_.size(); ++index) {
-    // Where nothing is copied yet, no row can be out of date.
-    if (!follower_.copied[index].bounds.empty() && changes.rows[index].settle() > 0)
-      changed.push_back(index);
-  }
   if (!changes.lost.empty()) give_up_on(std::set(changes.lost));
-
-  const auto each_batch = [&](const std::function<void(std::size_t, const Batch&)>& visit) {
-    for (const std::size_t index : changed) {
-      for (std::size_t batch = 0; batch < changes.rows[index].batch_count(); ++batch) {
-        visit(index, changes.rows[index].batch(batch));
-      }
-    }
-  };
+  std::map<std::size_t, Legs> changed;
+  for (std::size_t index = 0; index < shared_.size(); ++index) {
+    if (Legs followers = following(legs, index);
+        !followers.empty() && changes.rows[index].settle() > 0)
+      changed.emplace(index, std::move(followers));
+  }
+  const auto each_batch =
+      [&](const std::function<void(const Legs&, std::size_t, const Batch&)>& visit) {
+        for (const auto& [index, followers] : changed) {
+          for (std::size_t batch = 0;
+               batch < changes.rows[index].batch_count() && !followers.empty(); ++batch) {
+            visit(followers, index, changes.rows[index].batch(batch));
+          }
+        }
+      };
   // All deletes come first, or a unique value that moved between two rows would clash.
-  std::string deletes;
-  each_batch([&](std::size_t index, const Batch& batch) {
-    deletes += tables_[index].delete_among(batch) + ";";
-    if (deletes.size() > statement_bytes) main_.target().execute(std::exchange(deletes, {}));
+  std::map<const Leg*, std::string> deletes;
+  const auto send_deletes = [&] {
+    on_targets(main_, legs, [&](const Leg& leg) { return std::exchange(deletes[&leg], {}); });
+  };
+  each_batch([&](const Legs& followers, std::size_t index, const Batch& batch) {
+    for (const Leg* const leg : followers)
+      deletes[leg] += leg->tables[index].delete_among(batch) + ";";
+    if (deletes[followers.front()].size() > statement_bytes) send_deletes();
   });
-  if (!deletes.empty()) main_.target().execute(deletes);
-  std::erase_if(changed, [&](std::size_t index) {
-    if (!withheld_ || !follower_.unsure.contains(index)) return false;
-    withheld_(index, changes.rows[index]);
-    return true;
-  });
-  each_batch([&](std::size_t index, const Batch& batch) {
-    // One row may be in two batches, under identities that are equal but spelt differently.
-    if (changes.rows[index].batch_count() > 1 && !tables_[index].identity_has_one_spelling())
-      main_.target().execute(tables_[index].delete_among(batch));
-    refetch(main_, index, batch);
-  });
-  // From the proof on, each change must keep the constraints that the proof found whole.
-  if (job_.move().stage >= Stage::verifying && follower_.unsure.empty() && all_copied()) {
-    each_batch([this](std::size_t index, const Batch& batch) {
-      if (!constraints_.any(index)) return;
-      const MovingTable& table = tables_[index];
-      if (const auto violation = constraints_.violation(
-              main_.target(), index, table, table.from() + " WHERE " + table.among(batch))) {
-        throw Error(ErrorKind::mismatch, *violation, "",
-                    "Mend that row or its counterpart, or abort the move.");
-      }
+  send_deletes();
+  for (auto& [index, followers] : changed) {
+    std::erase_if(followers, [&, table = index](const Leg* leg) {
+      if (!leg->withhold || !leg->follower.unsure.contains(table)) return false;
+      leg->withhold(table, changes.rows[table]);
+      return true;
     });
   }
+  each_batch([&](const Legs& followers, std::size_t index, const Batch& batch) {
+    // One row may be in two batches, under identities that are equal but spelt differently.
+    if (changes.rows[index].batch_count() > 1 && !shared_[index].identity_has_one_spelling())
+      on_targets(main_, followers,
+                 [&](const Leg& leg) { return leg.tables[index].delete_among(batch); });
+    refetch(main_, followers, index, batch);
+  });
+  for (const auto& [index, followers] : changed) {
+    for (Leg* const leg : followers) probe_changed(*leg, index);
+  }
   os::fault_point("round-applied");
-  follower_.applied = capture_->position();
-  return save_applied_sql(job_.move().id, follower_.applied);
 }
 
-// Records the tables as unsure, so that capture may forget their changes.
-void Rounds::give_up_on(const std::set<std::size_t>& lost) {
-  std::vector<std::string> names;
-  for (const std::size_t index : lost) {
-    names.push_back(tables_[index].name());
-    follower_.unsure.insert(index);
+// From the proof on, each change must keep the constraints that the proof found whole.
+void Rounds::probe_changed(Leg& leg, std::size_t index) {
+  if (!leg.constraints.any(index) || leg.job.move().stage < Stage::verifying ||
+      !leg.follower.unsure.empty() || !leg.all_copied()) {
+    return;
   }
-  follower_.capture = os::random_token();
-  main_.target().execute(save_follower_sql(job_.move().id, follower_, job_.fleet().tables) +
-                         "COMMIT");
+  const MovingTable& table = leg.tables[index];
+  const IdentitySet& rows = capture_->pending().rows[index];
+  for (std::size_t batch = 0; batch < rows.batch_count(); ++batch) {
+    if (const auto violation = leg.constraints.violation(
+            main_.target(leg.job), index, table,
+            table.from(Side::target) + " WHERE " + table.among(rows.batch(batch)))) {
+      throw Error(ErrorKind::mismatch, *violation, "",
+                  "Mend that row or its counterpart, or abort the move.");
+    }
+  }
+}
 
+// Records the tables as unsure on every target, so that capture may forget their changes.
+void Rounds::give_up_on(const std::set<std::size_t>& lost) {
+  on_targets(main_, legs_, [&](Leg& leg) {
+    leg.follower.unsure.insert(lost.begin(), lost.end());
+    leg.follower.capture = os::random_token();
+    return (main_.target(leg.job).in_transaction() ? "" : leg.job.begin_changes(Side::target)) +
+           save_follower_sql(leg.job.move().id, leg.follower, job_.tables()) + "COMMIT";
+  });
   capture_->forget(main_.source(), lost);
   capture_->pending().lost.clear();
   main_.source().execute("COMMIT");
+  std::vector<std::string> names;
+  names.reserve(lost.size());
+  for (const std::size_t index : lost) names.push_back(shared_[index].name());
   const std::string reason =
       fmt::format("more rows of {} changed at once than dirty_budget holds", join_some(names, 3));
   log::info("move {}: {}; it will compare the copy and repair it", job_.move().id, reason);
   throw Restart(reason);
-}
-
-void Rounds::applied() {
-  capture_->pending() = {};
-  os::fault_point("round-committed");
 }
 
 void Rounds::close_snapshot() {

@@ -2,11 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "catalog/catalog.h"
 #include "catalog/map_parts.h"
 #include "move/capture.h"
 #include "move/follower.h"
-#include "move/leftovers.h"
 #include "move/names.h"
 #include "move/purge.h"
 #include "os/fault.h"
@@ -20,7 +21,11 @@ namespace {
 constexpr Seconds retire_patience(0.05);
 
 void clear_source(Job& job) {
-  drop_capture(job);
+  const auto still_follows = [&job](const catalog::Move& other) {
+    return other.convoy == job.move().convoy && before_switch(other.stage);
+  };
+  if (std::ranges::none_of(catalog::load_open_moves(job.catalog()), still_follows))
+    drop_capture(job);
   os::fault_point("capture-dropped");
   shard::drop_triggers(job.control(Side::source), gate_trigger(job.move().id), job.wait_limit());
 }
@@ -36,6 +41,13 @@ Error lost_by(const Job& job, Side side, const char* what, const char* consequen
 
 // A move whose old rows have all come back into use has nothing left to clean up.
 void close_emptied_moves(Job& job) {
+  if (job.move().kind == catalog::Kind::rekey) {
+    job.catalog().query(
+        "UPDATE ballast.move SET stage = 'done', finished_at = clock_timestamp()"
+        " WHERE stage = 'switched' AND plan = (SELECT plan FROM ballast.move WHERE id = $1)",
+        {job.move().undoes});
+    return;
+  }
   const std::vector<catalog::Move> moves = catalog::load_moves(job.catalog());
   for (const catalog::Move& move : moves) {
     if (move.stage != Stage::switched || move.from != job.move().to || !move.handed_over) continue;
@@ -49,38 +61,49 @@ void close_emptied_moves(Job& job) {
   }
 }
 
-void give_back(Job& job) {
-  std::optional<bool> target_owns;
+bool target_owns(Job& job) {
   try {
-    target_owns = job.state(Side::target).switched;
+    return job.state(Side::target).switched;
   } catch (const Error& error) {
     // The source's writers need not wait for a target that is down.
     if (!error.transient()) throw;
+    return false;
   }
-  if (target_owns == true) {
+}
+
+void reclaim(Job& job) {
+  job.control(Side::source)
+      .execute("BEGIN;" + shard::reclaim_sql(job.transfer(Side::source)) + "COMMIT");
+  job.set_ownerless(false);
+  os::fault_point("reclaimed");
+}
+
+void give_back(Job& job) {
+  if (target_owns(job)) {
     // Only a catalog that forgot the map in a failover gets here. The way is forward (I1).
     job.claim().update({Stage::aborting}, "stage = 'switching'");
     throw Restart(fmt::format("shard \"{}\" already owns the slice", job.move().to));
   }
-  pg::Connection& source = job.control(Side::source);
-  source.execute("BEGIN;" + shard::reclaim_sql(job.transfer(Side::source)) + "COMMIT");
-  job.set_ownerless(false);
-  os::fault_point("reclaimed");
-  shard::disarm(source, job.fleet().key, job.transfer(Side::source));
+  reclaim(job);
+  shard::disarm(job.control(Side::source), job.fleet().key, job.transfer(Side::source));
 }
 
 void clear_target(Job& job) {
   pg::Connection& target = job.control(Side::target);
   if (!target.query("SELECT FROM ballast.copied WHERE move = $1", {job.move().id}).empty()) {
     // Old rows of an earlier move stay until that move's gates open.
-    const Locator locate = catalog::locator(job.catalog(), job.fleet().key);
-    const Slice stale =
-        stale_part(job.move().slice, job.move().to, catalog::load_moves(job.catalog()), locate);
+    const Slice stale = stale_on_target(job.catalog(), job.move(), job.cargo());
+    const Slice& slice = job.cargo().target.slice;
+    // Only the fleet in force has a locator, and a rekey's target is all stale or not at all.
+    const Slice copied =
+        stale.empty()    ? slice
+        : stale == slice ? Slice{}
+                         : subtract(slice, stale, catalog::locator(job.catalog(), job.fleet().key));
     job.start_throttle({Side::target});
-    purge(job, Side::target, job.fleet().tables, subtract(job.move().slice, stale, locate));
+    purge(job, Side::target, job.tables(Side::target), copied);
   }
   target.execute(job.begin_changes(Side::target) + forget_follower_sql(job.move().id) + "COMMIT");
-  shard::disarm(target, job.fleet().key, job.transfer(Side::target));
+  shard::disarm(target, job.fleet(Side::target).key, job.transfer(Side::target));
 }
 
 }  // namespace
@@ -114,14 +137,31 @@ void hand_over(Job& job) {
   }
   clear_source(job);
   const Map map = catalog::load_map_for(job.catalog(), {});
-  for (pg::Connection* shard : {&source, &target}) {
-    shard::tell_of_map(*shard, map);
-    shard::retire_fences(*shard, job.fleet().key, retire_patience);
+  for (const Side side : {Side::source, Side::target}) {
+    // A shard that a rekey left behind knows no positions of the new key.
+    const bool left_behind = side == Side::source && move.kind == catalog::Kind::rekey;
+    shard::tell_of_map(job.control(side), left_behind ? Map{map.version} : map);
+    shard::retire_fences(job.control(side), job.fleet(side).key, retire_patience);
   }
   close_emptied_moves(job);
   job.catalog().query("DELETE FROM ballast.sampled_key WHERE move = $1", {move.id});
   job.claim().update({Stage::switched}, "handed_over = true, has_turn = false, error = ''");
   os::fault_point("handed-over");
+}
+
+void take_back_switch(Job& job) {
+  job.set_ownerless(true);
+  if (target_owns(job)) {
+    job.set_ownerless(false);
+    throw Error(
+        ErrorKind::refused,
+        fmt::format("the catalog has lost the switch of move {}", job.move().id),
+        fmt::format(R"(Shard "{}" owns its rows. The catalog seems to be a standby that was )"
+                    "promoted before it had everything.",
+                    job.move().to),
+        "Bring back the catalog's old primary, or a standby that was streaming at the switch.");
+  }
+  reclaim(job);
 }
 
 void undo(Job& job) {

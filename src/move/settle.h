@@ -13,4 +13,8 @@ void hand_over(Job& job);
 // created, and enters `aborted`.
 void undo(Job& job);
 
+// For a move whose source has given the slice up, while the map does not say so: gives it back to
+// the source. The new claim has made sure that no earlier worker can publish the map any more.
+void take_back_switch(Job& job);
+
 }  // namespace ballast::move

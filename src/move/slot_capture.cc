@@ -20,20 +20,36 @@
 namespace ballast::move {
 namespace {
 
-std::string slot_name(const Job& job) { return capture_name(job.fleet().id, job.move().id); }
+std::string slot_name(const Job& job) { return capture_name(job.fleet().id, job.move().convoy); }
 
-ChangeLog::Scope scope_of(const Job& job, const std::vector<MovingTable>& tables) {
+// It may hold more than the moves do, which only costs a lookup.
+Slice covering(const Legs& legs) {
+  Slice all = legs.front()->job.move().slice;
+  for (const Leg* const leg : legs) {
+    const Slice& slice = leg->job.move().slice;
+    if (slice == all) continue;
+    all.ranges = all.ranges | slice.ranges;
+    all.keys.insert(slice.keys.begin(), slice.keys.end());
+    all.except.clear();
+  }
+  return all;
+}
+
+ChangeLog::Scope scope_of(const Legs& legs) {
+  const Job& job = legs.front()->job;
+  const bool every_row = job.move().kind == catalog::Kind::rebuild;
   ChangeLog::Scope scope{{},
                          {},
                          job.fleet().key,
-                         job.move().slice,
+                         covering(legs),
                          static_cast<std::size_t>(job.settings().bytes(setting::dirty_budget)),
                          slot_name(job)};
   std::unordered_map<std::int64_t, std::size_t> known;
-  for (const MovingTable& table : tables) {
+  for (const MovingTable& table : legs.front()->tables) {
     known[table.source().oid] = scope.tables.size();
     for (const shard::Leaf& leaf : table.source().leaves) known[leaf.oid] = scope.tables.size();
-    scope.tables.push_back({shard::row_identity(table.source()), table.source().key_column});
+    scope.tables.push_back(
+        {shard::row_identity(table.source()), every_row ? "" : table.source().sole_column()});
   }
   scope.table_of = [known, address = shard::address(job.shard(Side::source))](std::uint32_t leaf) {
     auto found = known.find(leaf);
@@ -53,12 +69,10 @@ ChangeLog::Scope scope_of(const Job& job, const std::vector<MovingTable>& tables
 // Reads the stream on a thread of its own, so that a stalled target never times the slot out.
 class SlotCapture : public Capture {
  public:
-  SlotCapture(Job& job, const std::vector<MovingTable>& tables, pg::Connection replication,
-              pg::Lsn applied)
-      : job_(job),
-        name_(slot_name(job)),
+  SlotCapture(const Legs& legs, pg::Connection replication, pg::Lsn applied)
+      : name_(slot_name(legs.front()->job)),
         stream_(std::move(replication), name_, name_),
-        log_(scope_of(job, tables)),
+        log_(scope_of(legs)),
         position_(applied),
         confirmed_(applied),
         reader_([this] { read_until_failure(); }) {}
@@ -66,8 +80,8 @@ class SlotCapture : public Capture {
   SlotCapture(const SlotCapture&) = delete;
   SlotCapture& operator=(const SlotCapture&) = delete;
 
-  void collect(pg::Connection& control, pg::Connection& /*reader*/,
-               const Snapshot& snapshot) override {
+  void collect(Job& job, pg::Connection& /*reader*/, const Snapshot& snapshot) override {
+    pg::Connection& control = job.control(Side::source);
     // Whatever the snapshot sees committed before this marker does.
     const std::string marker = os::random_token();
     control.execute(fmt::format("SELECT pg_logical_emit_message(true, '{}', '{}')", name_, marker));
@@ -75,7 +89,7 @@ class SlotCapture : public Capture {
     while (!read_more_.wait_for(lock, Seconds(0.02),
                                 [&] { return failure_ || log_.last_marker() == marker; })) {
       lock.unlock();
-      job_.check();
+      job.check();
       control.await_input(Seconds(0));  // Fails at its deadline, or if the server is gone.
       lock.lock();
     }
@@ -132,7 +146,6 @@ class SlotCapture : public Capture {
     }
   }
 
-  Job& job_;
   const std::string name_;
   pg::ReplicationStream stream_;
   mutable std::mutex mutex_;
@@ -146,7 +159,9 @@ class SlotCapture : public Capture {
 
 }  // namespace
 
-std::unique_ptr<Capture> start_slot(Job& job, const std::vector<MovingTable>& tables) {
+std::unique_ptr<Capture> start_slot(const Legs& legs) {
+  Job& job = legs.front()->job;
+  const std::vector<MovingTable>& tables = legs.front()->tables;
   pg::Connection& control = job.control(Side::source);
   std::vector<shard::Table> sources;
   sources.reserve(tables.size());
@@ -164,11 +179,11 @@ std::unique_ptr<Capture> start_slot(Job& job, const std::vector<MovingTable>& ta
   os::fault_point("slot-created");
   // A commit from just before the slot's start is not in the stream, and may not be visible yet.
   shard::wait_for_writers(control, job.wait_limit());
-  return std::make_unique<SlotCapture>(job, tables, std::move(replication), 0);
+  return std::make_unique<SlotCapture>(legs, std::move(replication), 0);
 }
 
-std::unique_ptr<Capture> resume_slot(Job& job, const std::vector<MovingTable>& tables,
-                                     pg::Lsn applied) {
+std::unique_ptr<Capture> resume_slot(const Legs& legs, pg::Lsn applied) {
+  Job& job = legs.front()->job;
   // A slot made anew under the same name has confirmed more than the target ever applied.
   const auto deadline = after(job.wait_limit());
   while (true) {
@@ -183,7 +198,7 @@ std::unique_ptr<Capture> resume_slot(Job& job, const std::vector<MovingTable>& t
     os::sleep_for(Seconds(0.01));  // The last worker's reader has been told to end.
   }
   try {
-    return std::make_unique<SlotCapture>(job, tables, job.connect(Side::source, true), applied);
+    return std::make_unique<SlotCapture>(legs, job.connect(Side::source, true), applied);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::database) throw;
     return nullptr;

@@ -5,8 +5,7 @@
 // Capture through a logical replication slot.
 namespace ballast::move {
 
-std::unique_ptr<Capture> start_slot(Job& job, const std::vector<MovingTable>& tables);
-std::unique_ptr<Capture> resume_slot(Job& job, const std::vector<MovingTable>& tables,
-                                     pg::Lsn applied);
+std::unique_ptr<Capture> start_slot(const Legs& legs);
+std::unique_ptr<Capture> resume_slot(const Legs& legs, pg::Lsn applied);
 
 }  // namespace ballast::move

@@ -38,7 +38,8 @@ std::optional<Move> move_in_the_way(Job& job, const Slice& slice, const Locator&
   for (Move& other : catalog::load_open_moves(job.catalog())) {
     const bool moving = other.stage != Stage::planned && other.unfinished();
     const bool deleting = other.stage == Stage::cleaning && other.from == job.move().to;
-    if (other.id != job.move().id && (moving || deleting) && overlap(slice, other.slice, locate))
+    if (!other.travels_with(job.move()) && (moving || deleting) &&
+        overlap(slice, other.slice, locate))
       return other;
   }
   return std::nullopt;
@@ -91,7 +92,8 @@ void start(Job& job) {
   while (job.claim().orders().paused) rest(job, "paused");
   wait_for_turn(job);
   const Locator locate = catalog::locator(job.catalog(), job.fleet().key);
-  if (job.move().since_created > preflight_lasts) check_again(job, locate);
+  if (job.move().kind == catalog::Kind::slice && job.move().since_created > preflight_lasts)
+    check_again(job, locate);
   while (const auto other = try_start(job, locate)) {
     const std::string reason = fmt::format("move {} has some of the same rows", other->id);
     if (!other->live) {

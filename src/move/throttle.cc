@@ -43,16 +43,22 @@ Clock::duration ticks(Seconds time) { return std::chrono::duration_cast<Clock::d
 
 struct Throttle::State {
   State(Scope scope, Rate cap)
-      : own_cap(cap), fleet{scope.fleet}, shards(scope.shards.size()), unread(shards.size() + 1) {
+      : own_cap(cap),
+        all_in_fleet(scope.all_in_fleet),
+        fleet{scope.fleet},
+        shards(scope.shards.size()),
+        unread(shards.size() + 1) {
     apply_rates();
     for (std::size_t index = 0; index < shards.size(); ++index) {
-      threads.emplace_back([this, index, shard = scope.fleet.shard(scope.shards[index]),
+      threads.emplace_back([this, index, shard = scope.shards[index],
                             slot = index == 0 ? scope.slot : ""](const std::stop_token& stop) {
         watch_shard(stop, index, shard, ShardSensor(index == 0, slot));
       });
     }
     threads.emplace_back([this, scope](const std::stop_token& stop) {
-      watch_fleet(stop, FleetSensor(scope.fleet, scope.catalog_url, scope.shards));
+      std::vector<std::string> names;
+      std::ranges::transform(scope.shards, std::back_inserter(names), &Shard::name);
+      watch_fleet(stop, FleetSensor(scope.fleet, scope.catalog_url, std::move(names)));
     });
   }
 
@@ -66,7 +72,7 @@ struct Throttle::State {
     Lock lock(mutex);
     for (bool first = true; !stop.stop_requested(); first = false) {
       for (const Shard& current : fleet.fleet.shards) {
-        if (current.name == shard.name) shard = current;
+        if (all_in_fleet && current.name == shard.name) shard = current;
       }
       const Settings settings = fleet.fleet.settings;
       lock.unlock();
@@ -154,6 +160,7 @@ struct Throttle::State {
   std::mutex mutex;  // Guards all that follows.
   std::condition_variable_any changed;
   Rate own_cap;
+  bool all_in_fleet;
   Rate cap;
   FleetSensor::Reading fleet;
   std::vector<ShardSensor::Reading> shards;

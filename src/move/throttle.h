@@ -33,8 +33,9 @@ class Throttle {
   struct Scope {
     Fleet fleet;
     std::string catalog_url;
-    std::vector<std::string> shards;  // Those that the work loads: the source first, if it does.
-    std::string slot;                 // The move's slot on the first of them, if it has one.
+    std::vector<Shard> shards;  // Those that the work loads: the source first, if it does.
+    std::string slot;           // The move's slot on the first of them, if it has one.
+    bool all_in_fleet = true;   // So that the catalog's word on a shard of that name holds.
   };
 
   Throttle(Scope scope, Rate cap);

@@ -48,8 +48,8 @@ void FleetSensor::read_catalog() {
   if (!catalog_) catalog_ = connect_briefly(catalog::address(catalog_url_));
   catalog_->set_deadline(after(Seconds(2)));
   reading_.fleet = catalog::load_fleet(*catalog_);
-  const pg::Result copying =
-      catalog_->execute("SELECT count(*) FROM ballast.move WHERE stage = 'copying' AND NOT paused");
+  const pg::Result copying = catalog_->execute(
+      "SELECT count(DISTINCT convoy) FROM ballast.move WHERE stage = 'copying' AND NOT paused");
   reading_.copying = std::max(1, static_cast<int>(copying[0].integer(0)));
 }
 

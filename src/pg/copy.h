@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "pg/connection.h"
 
@@ -30,5 +31,16 @@ std::int64_t read_copy(Connection& source, const std::function<void(std::string_
 // rows; after a failure both connections are closed. The target must be in a transaction.
 Volume pipe_copy(Connection& source, const std::string& copy_out, Connection& target,
                  const std::string& copy_in, const std::function<void(Volume)>& passed = {});
+
+struct Sink {
+  Connection* target = nullptr;
+  std::string copy_in;
+};
+
+// As pipe_copy(), for several targets. The first column of `copy_out` is a smallint: the sink that
+// the rest of the row is for. Gives what each one stored.
+std::vector<Volume> fan_copy(Connection& source, const std::string& copy_out, bool binary,
+                             const std::vector<Sink>& sinks,
+                             const std::function<void(Volume)>& passed = {});
 
 }  // namespace ballast::pg

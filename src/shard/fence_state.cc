@@ -17,6 +17,7 @@ struct Fenced {
   bool outbound = false;
   std::string peer;
   Slice slice;
+  bool shared = false;
 };
 
 // The keys that are owned here and in no move, or a part of them: a key left out is only slower.
@@ -88,17 +89,20 @@ void rewrite_fence(pg::Connection& connection, const KeyFunction& function) {
       "SET LOCAL idle_in_transaction_session_timeout = '5s'; SELECT FROM ballast.shard FOR UPDATE");
   std::vector<Fenced> fenced;
   for (const pg::Row row :
-       connection.execute("SELECT move, outbound, peer, ranges, keys, except_keys, ways"
-                          " FROM ballast.transfer WHERE fenced ORDER BY move DESC")) {
+       connection.execute("SELECT move, outbound, peer, ranges, keys, except_keys, ways, shared"
+                          " FROM ballast.transfer WHERE fenced OR shared ORDER BY move DESC")) {
     fenced.push_back({row.integer(0),
                       row.boolean(1),
                       row.text(2),
                       {parse_multirange(row.view(3)), to_key_set(row.array(4)),
-                       to_key_set(row.array(5)), parse_ways(row.array(6))}});
+                       to_key_set(row.array(5)), parse_ways(row.array(6))},
+                      row.boolean(7)});
   }
   std::vector<std::string> departures;
   std::string destinations;
+  std::string shared = "false";
   for (const Fenced& transfer : fenced) {
+    if (transfer.shared) shared += " OR " + slice_sql(function, transfer.slice, "key");
     if (!transfer.outbound) continue;
     departures.push_back(fmt::format("CASE WHEN {} THEN {} END",
                                      departs_sql(function, transfer.slice), transfer.move));
@@ -114,7 +118,7 @@ void rewrite_fence(pg::Connection& connection, const KeyFunction& function) {
   connection.execute(
       cached_function(
           "unsettled", key, "boolean",
-          "NOT " + slice_sql(function, settled_keys(connection, function, fenced, salted), "key")) +
+          "NOT " + slice_sql(function, settled_keys(connection, function, fenced, salted), "key")) + cached_function("shared", key, "boolean", shared) +
       cached_function("salted", key, "boolean", slice_sql(function, {{}, salted}, "key")) +
       cached_function("departures", key + ", column_name text, ways integer, way integer",
                       "bigint[]",

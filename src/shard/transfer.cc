@@ -51,14 +51,16 @@ void record_salt(pg::Connection& connection, const KeyFunction& function, const 
 bool unfence_switched(pg::Connection& connection, const KeyFunction& function) {
   pg::Transaction transaction(connection);
   const pg::Result retired = connection.execute(R"(
-    UPDATE ballast.transfer t SET fenced = false WHERE fenced AND switched AND NOT EXISTS (
+    UPDATE ballast.transfer t SET fenced = false WHERE fenced AND switched AND NOT shared AND NOT EXISTS (
       SELECT FROM pg_stat_activity a
       WHERE a.datname = current_database() AND a.pid <> pg_backend_pid()
         AND a.backend_type NOT IN ('autovacuum worker', 'walsender')
         AND age(a.backend_xmin) >= age(t.switch_xid::xid)))");
   if (retired.affected() > 0) rewrite_fence(connection, function);
   transaction.commit();
-  return !connection.execute("SELECT FROM ballast.transfer WHERE fenced AND switched").empty();
+  return !connection
+              .execute("SELECT FROM ballast.transfer WHERE fenced AND switched AND NOT shared")
+              .empty();
 }
 
 void drop_unread_sequences(pg::Connection& connection, Seconds patience) {
@@ -142,6 +144,22 @@ std::string grant_sql(const Transfer& transfer, std::int64_t version) {
 std::string reclaim_sql(const Transfer& transfer) {
   return check_claim_sql(transfer, "NULL") + switch_sql(transfer, false, 0) +
          fmt::format("SELECT setval(to_regclass('{}'), 0);", departure_sequence(transfer.move));
+}
+
+void share(pg::Connection& connection, const KeyFunction& function, const Transfer& transfer,
+           bool shared) {
+  pg::Transaction transaction(connection, "BEGIN;" + check_claim_sql(transfer, "NULL"));
+  // Which keys stay behind is fixed only when the copy starts.
+  connection.query("UPDATE ballast.transfer SET shared = $2, except_keys = $3 WHERE move = $1",
+                   {transfer.move, shared, sql::array(transfer.slice.except)});
+  // Rows that have come back by another move are this shard's alone again.
+  connection.execute(
+      "UPDATE ballast.transfer t SET shared = false FROM ballast.shard s"
+      " WHERE shared AND outbound AND switched AND t.ranges <@ s.owned AND NOT EXISTS"
+      " (SELECT FROM unnest(t.keys) key WHERE NOT ballast.owns(key::" +
+      sql_type(function.type) + "))");
+  rewrite_fence(connection, function);
+  transaction.commit();
 }
 
 void disarm(pg::Connection& connection, const KeyFunction& function, const Transfer& transfer) {

@@ -47,6 +47,10 @@ void arm(pg::Connection& connection, const KeyFunction& function, const Transfer
 // Changes nothing, but loads what a session needs for those, so that the pause does not.
 [[nodiscard]] std::string rehearse_switch_sql(const Transfer& transfer);
 
+// Lets the application write the slice here whoever owns it, or ends that.
+void share(pg::Connection& connection, const KeyFunction& function, const Transfer& transfer,
+           bool shared);
+
 // Ends the fence of a move that did not switch.
 void disarm(pg::Connection& connection, const KeyFunction& function, const Transfer& transfer);
 

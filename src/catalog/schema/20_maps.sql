@@ -49,16 +49,3 @@ CREATE TRIGGER immutable BEFORE UPDATE OF first, last, shard, since OR DELETE OR
   ON ballast.map_span EXECUTE FUNCTION ballast.refuse_change();
 CREATE TRIGGER immutable BEFORE UPDATE OF key, shard, since OR DELETE OR TRUNCATE
   ON ballast.map_pin EXECUTE FUNCTION ballast.refuse_change();
-
--- For a salted key, `salt` is the row's value in the second column.
-CREATE FUNCTION ballast.locate(key {{key}}, salt text DEFAULT NULL) RETURNS text
-LANGUAGE sql STABLE SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' SET timezone = 'UTC' AS $$
-  SELECT coalesce(
-    (SELECT x.owners[ballast.way_of(cardinality(x.owners), $2) + 1]
-     FROM ballast.map_salt x JOIN ballast.fleet USING (version) WHERE x.key = $1::text COLLATE "C"),
-    (SELECT p.shard FROM ballast.map_pin p WHERE p.key = $1::text COLLATE "C" AND p.until IS NULL),
-    (SELECT s.shard FROM ballast.map_span s
-     WHERE s.first <= ballast.position_of($1) AND s.until IS NULL ORDER BY s.first DESC LIMIT 1))
-$$;
-GRANT EXECUTE ON FUNCTION ballast.locate TO PUBLIC;

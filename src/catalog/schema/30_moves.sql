@@ -8,6 +8,13 @@ CREATE TABLE ballast.move (
   except_keys    text[] NOT NULL DEFAULT '{}',
   -- In place of those, ways of a salted key: the key, its column, how many ways, and which move.
   ways           text[] NOT NULL,
+  kind           text   NOT NULL DEFAULT 'slice',
+  method         text   NOT NULL DEFAULT 'online',
+  -- What only that kind or method needs to know.
+  details        text   NOT NULL DEFAULT '',
+  -- The moves of a convoy share one scan of their source, and one slot. It has the first one's id.
+  joins          bigint REFERENCES ballast.move,
+  convoy         bigint GENERATED ALWAYS AS (coalesce(joins, id)) STORED,
   plan           text   NOT NULL,
   undoes         bigint REFERENCES ballast.move,
   reason         text   NOT NULL,
@@ -56,6 +63,18 @@ CREATE TABLE ballast.move (
   switched_at    timestamptz,
   finished_at    timestamptz
 ) WITH (fillfactor = 50);
+
+-- The moves of one rekey have its id as their plan. They switch as one.
+CREATE TABLE ballast.rekey (
+  id     text PRIMARY KEY,
+  -- The two fleets, and the map that the switch publishes, as JSON.
+  before text NOT NULL,
+  after  text NOT NULL,
+  map    text NOT NULL,
+  -- The settings that the switch changes, and what they were.
+  settings        text NOT NULL,
+  former_settings text NOT NULL
+);
 
 -- One pass over all of a move's tables. The latest pass decides (I5).
 CREATE TABLE ballast.proof (

@@ -48,6 +48,8 @@ CREATE TABLE ballast.transfer (
   switch_xid  xid8,
   -- The slice's rows are not settled: the move runs, or a snapshot from before its switch does.
   fenced      boolean NOT NULL DEFAULT false,
+  -- The application writes the slice to both shards, so the fence lets it through.
+  shared      boolean NOT NULL DEFAULT false,
   seal        text    NOT NULL DEFAULT '',
   -- Those of its keys that had no pin here before the switch.
   new_pins    text[]  NOT NULL DEFAULT '{}',

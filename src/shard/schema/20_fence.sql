@@ -2,6 +2,7 @@
 -- a function's body, unlike a row, is current even for an old snapshot:
 --   unsettled(key)   false if the key is owned here and in no move
 --   salted(key)      whether its rows have to be told apart by a second column
+--   shared(key)      whether a dual-write move lets both of its shards take writes for it
 --   departures(key)  the fenced moves that take the key, or one way of it, away from here
 --   destination(id)  the target of such a move
 -- Each such move has a sequence, departure_ID, which is read outside MVCC. It holds 0, or the id of
@@ -77,6 +78,7 @@ DECLARE
   leaver bigint;
   seen boolean;
 BEGIN
+  IF ballast.shared(key) THEN RETURN true; END IF;
   FOREACH departure IN ARRAY ballast.departures(key, column_name, ways, way) LOOP
     PERFORM pg_advisory_xact_lock_shared(1650551916, departure::integer);
     leaver := pg_sequence_last_value(('ballast.departure_' || departure)::regclass);

@@ -18,7 +18,7 @@ AWKWARD = ["O'Br\"ien", "{a,b}", "back\\slash", "NULL", "", " padded ", "%s $1 {
     ("uuid", "md5(n::text)::uuid", {"hash": "md5"}),
     ("text", "'é' || n", {"hash": "crc32"}),
     ("varchar(20)", "'😀' || n", {"hash": "java"}),
-    ("char(8)", "n", {"hash": "hashtext"}),
+    ("text", "n", {"hash": "hashtext"}),
 ], ids=str)
 def test_changes_are_followed_under_each_key_function(lab, column, value, key):
     fleet = lab.fleet("a", "b")

@@ -1,0 +1,171 @@
+#include "control/rekey_targets.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "catalog/catalog.h"
+#include "control/furnish.h"
+#include "control/members.h"
+#include "control/uninstall.h"
+#include "core/error.h"
+#include "core/sql_text.h"
+#include "core/whole_tables.h"
+#include "os/fault.h"
+#include "os/log.h"
+#include "shard/feeds.h"
+#include "shard/fence_triggers.h"
+#include "shard/own_tables.h"
+#include "shard/shard.h"
+#include "shard/table.h"
+
+namespace ballast::control {
+namespace {
+
+using Findings = std::vector<shard::Finding>;
+
+void add(Findings& findings, const Findings& more) {
+  for (const shard::Finding& finding : more) {
+    if (std::ranges::count(findings, finding) == 0) findings.push_back(finding);
+  }
+}
+
+// A row without a key belongs wherever it is, so no move would take it along.
+Findings nullable_keys(const Fleet& fleet, pg::Connection& shard) {
+  Findings findings;
+  for (const shard::Table& table : shard::describe_tables(shard, fleet.tables)) {
+    for (const std::string& name : table.key_columns) {
+      const shard::Column* const column = table.column(name);
+      if (column == nullptr || column->not_null) continue;
+      findings.push_back(
+          {true,
+           fmt::format(
+               R"(column "{}" of table "{}" on {} may be NULL, and such a row has no shard)", name,
+               table.name.display(), shard.label()),
+           fmt::format("Run: ALTER TABLE {} ALTER {} SET NOT NULL", table.name.sql(),
+                       sql::identifier(name))});
+    }
+  }
+  return findings;
+}
+
+// It may hold what an earlier try left, as long as that is no row.
+void require_vacant(const Fleet& fleet, pg::Connection& fresh) {
+  require_supported(fresh);
+  const auto refuse = [&fresh](const std::string& why) {
+    return Error(ErrorKind::refused, fmt::format("cannot rekey onto {}: {}", fresh.label(), why),
+                 "", "Give each new shard an empty database of its own.");
+  };
+  if (catalog::installed(fresh)) throw refuse("its database holds a catalog");
+  if (const auto identity = shard::identity(fresh)) {
+    if (identity->fleet != fleet.id || shard_in_use(fresh))
+      throw refuse(
+          fmt::format("its database is shard \"{}\" of fleet {}", identity->name, identity->fleet));
+  } else {
+    require_no_own_schema(fresh);
+  }
+  for (const shard::Table& table : shard::describe_tables(fresh, fleet.tables)) {
+    if (table.oid != 0 && !fresh.execute("SELECT FROM " + table.name.sql() + " LIMIT 1").empty())
+      throw refuse(fmt::format("table \"{}\" has rows", table.name.display()));
+  }
+}
+
+// Rows of one old key may land on any new shard, so no two may issue the same value. The cutover
+// advances each along its stride, past all that the old shards have issued.
+void interleave_sequences(const Fleet& fleet, std::int64_t place, pg::Connection& fresh) {
+  const std::int64_t shards = std::ssize(fleet.shards);
+  std::set<std::string> seen;
+  for (const shard::Feed& feed : shard::describe_feeds(fresh, fleet)) {
+    const shard::Sequence& sequence = feed.sequence;
+    if (shards == 1 || !feed.owned || sequence.cycles || !seen.insert(sequence.name).second)
+      continue;
+    const std::int64_t sign = sequence.ascending() ? 1 : -1;
+    const std::int64_t stride = std::max(shards, sequence.increment * sign);
+    const std::string clauses = fmt::format("INCREMENT BY {0} START WITH {1} RESTART WITH {1}",
+                                            stride * sign, sequence.start + place * sign);
+    fresh.execute(fmt::format("ALTER SEQUENCE {} {}", sequence.name, clauses));
+    log::info("set sequence {} on {} apart from the others: {}", sequence.name, fresh.label(),
+              clauses);
+  }
+}
+
+void furnish(const Fleet& fleet, std::size_t place, pg::Connection& model, pg::Connection& fresh) {
+  const bool again = shard::identity(fresh).has_value();
+  if (again) uninstall_from(fresh, fleet.id);
+  const bool bare = std::ranges::all_of(shard::describe_tables(fresh, fleet.tables),
+                                        [](const shard::Table& table) { return table.oid == 0; });
+  pg::Transaction transaction(fresh);
+  shard::install(fresh, fleet, Map{}, fleet.shards[place].name, {});
+  fresh.execute(shard::mark_own_tables_sql);
+  if (bare) copy_schema(model, fresh);
+  shard::refuse_if_blocked("rekey", shard::preflight_adoption(fleet, fresh));
+  copy_reference_tables(fleet, model, fresh);
+  if (!again) interleave_sequences(fleet, static_cast<std::int64_t>(place), fresh);
+  transaction.commit();
+  os::fault_point("rekey.furnished");
+  shard::install_fence(fresh, fleet.tables);
+}
+
+}  // namespace
+
+void require_same_tables(const Fleet& before, const Fleet& after) {
+  const auto roles = [](const Fleet& fleet) {
+    std::set<std::pair<TableName, std::string>> listed;
+    for (const ShardedTable& table : fleet.tables) listed.emplace(table.name, "sharded");
+    for (const TableName& table : fleet.reference) listed.emplace(table, "reference");
+    return listed;
+  };
+  std::vector<std::pair<TableName, std::string>> odd;
+  std::ranges::set_symmetric_difference(roles(before), roles(after), std::back_inserter(odd));
+  if (odd.empty()) return;
+  throw Error(
+      ErrorKind::refused,
+      fmt::format(R"(cannot rekey: "{}" is a {} table in only one of the two fleets)",
+                  odd.front().first.display(), odd.front().second),
+      "",
+      R"(List the same tables in both, or change the fleet's with "ballast table add" or "table remove".)");
+}
+
+void furnish_rekey(catalog::Rekey& rekey, std::vector<pg::Connection>& old_shards,
+                   const std::function<void()>& confirm) {
+  Fleet& after = rekey.after;
+  if (has_whole_tables(rekey.before) || has_whole_tables(after)) {
+    throw Error(ErrorKind::refused, "cannot rekey a fleet with a table for each bucket",
+                "Its key decides which table holds a row.",
+                R"(Move whole buckets instead, with "ballast plan".)");
+  }
+  require_same_tables(rekey.before, after);
+  // The same at each try, so that what an earlier one left is recognised.
+  after.id = old_shards.front().query("SELECT left(md5($1), 8)", {rekey.before.id})[0].text(0);
+  after.settings.values.merge(catalog::SettingValues(rekey.before.settings.values));
+
+  std::vector<pg::Connection> fresh = connect_all(after.shards);
+  std::vector<pg::Connection*> all;
+  for (pg::Connection& connection : fresh) require_vacant(after, *all.emplace_back(&connection));
+  if (const pg::Connection* const twin = repeated_database(all)) {
+    throw Error(ErrorKind::invalid,
+                twin->label() + " has the same database as a shard listed before it", "",
+                "Give each shard a database of its own.");
+  }
+  // A newer server's schema may use what an older one lacks.
+  pg::Connection& model = *std::ranges::min_element(old_shards, {}, &pg::Connection::major_version);
+  Findings findings;
+  for (pg::Connection& shard : old_shards) {
+    add(findings, nullable_keys(rekey.before, shard));
+    add(findings, nullable_keys(after, shard));
+    add(findings, shard::preflight_pair(after, shard, model));
+  }
+  shard::refuse_if_blocked("rekey", findings);
+  confirm();
+
+  findings.clear();
+  for (std::size_t place = 0; place < fresh.size(); ++place) {
+    furnish(after, place, model, fresh[place]);
+    add(findings, shard::preflight_pair(after, model, fresh[place]));
+  }
+  std::erase_if(findings, [](const shard::Finding& finding) { return !finding.blocks; });
+  shard::refuse_if_blocked("rekey", findings);
+}
+
+}  // namespace ballast::control

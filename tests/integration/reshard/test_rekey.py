@@ -1,0 +1,244 @@
+"""A new key, onto new databases, with the whole fleet switching at one version."""
+
+import itertools
+import random
+import threading
+from collections import Counter
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+
+from harness import STANDARD_TABLE, Writers, accepts_writes, rows, stray_rows, wait_until
+from harness.guide import Guide
+from tests.integration.move.support import (
+    CLEANUP, FAST, ROLLBACK, assert_no_leftovers, frozen_at, kill_at, writable)
+
+REKEY = ("rekey", "new.toml", *FAST)
+HASHED = {"hash": "postgres", "buckets": 16}
+
+
+def with_new_shards(lab, fleet, tables, key=HASHED):
+    for index, name in enumerate("xyz"):
+        fleet.shards[name] = lab.database(lab.shared_server(index))
+    fleet.configure(tables, key=key, shards="xyz", placement="even", file="new.toml")
+    return fleet
+
+
+@pytest.fixture
+def rehashed(lab):
+    """The same column under another function, so that the usual writers can follow."""
+    fleet = with_new_shards(lab, lab.standard_fleet(), {"t": "k"})
+    for name in "xyz":
+        fleet[name].sql(STANDARD_TABLE)
+    return fleet
+
+
+def owners(fleet):
+    return set(fleet.owners(range(300)).values())
+
+
+def stages(fleet):
+    return {stage for stage, in fleet.catalog.sql("SELECT stage FROM ballast.move")}
+
+
+@pytest.mark.parametrize("step, arrival", [
+    ("rekey.furnished", 2), ("copying", 2), ("chunk-half-committed", 1), ("chunk-compared", 5),
+    ("ready", 4), ("locked", 1), ("sealed", 2), ("released", 1), ("map-published", 1),
+    ("granted", 1), ("handed-over", 2)])
+def test_killed_then_run_again(rehashed, step, arrival):
+    fleet = rehashed
+    with Writers(fleet, rate=200) as writers:
+        result = fleet.run(*REKEY, fault=f"{step}:kill:{arrival}", check=False)
+        assert result.returncode == -9
+        wait_until(lambda: not fleet.catalog.sql("SELECT FROM ballast.live_claim"))
+        assert step == "rekey.furnished" or len(writable(fleet)) <= 1
+        fleet.run(*REKEY)
+        assert owners(fleet) == set("xyz") and fleet.json("status")["version"] == 2
+        assert writable(fleet) == [fleet.owner(150)]
+        assert_no_leftovers(fleet)
+        writers.wait_for(10)
+
+
+@pytest.mark.parametrize("step", ["chunk-committed", "released"])
+def test_killed_then_aborted_then_begun_anew(rehashed, step):
+    fleet = rehashed
+    with Writers(fleet, rate=200) as writers:
+        kill_at(fleet, step, REKEY)
+        fleet.run("abort", 5)
+        assert stages(fleet) == {"aborted"} and owners(fleet) == set("ab")
+        assert accepts_writes(fleet["a"], 150) and accepts_writes(fleet["b"], 250)
+        assert not any(rows(fleet[name]) for name in "xyz")
+        assert_no_leftovers(fleet)
+        fleet.run(*REKEY)
+        writers.wait_for(10)
+
+
+def test_a_new_shard_crashes_in_the_switch(lab):
+    fleet = with_new_shards(lab, lab.standard_fleet(), {"t": "k"})
+    fleet.shards["y"] = lab.database(lab.server())
+    fleet.configure({"t": "k"}, key=HASHED, shards="xyz", placement="even", file="new.toml")
+    with Writers(fleet, rate=200) as writers:
+        with frozen_at(fleet, "locked", REKEY) as worker:
+            fleet["y"].server.restart(crash=True)
+        assert "trying again" in worker.wait().stderr
+        assert owners(fleet) == set("xyz")
+        writers.wait_for(10)
+
+
+def test_a_rollback_keeps_the_new_writes(rehashed):
+    fleet = rehashed
+    fleet.run("move", "--key", 7, "--to", "b")
+    assert "cleanup" in fleet.fails(*REKEY)
+    fleet.run(*CLEANUP)
+    with Writers(fleet, rate=200) as writers:
+        fleet.run(*REKEY, "--hold")
+        assert "rekey is under way" in fleet.fails("move", "0..10", "--to", "b")
+        fleet.run("cutover", 4)
+        assert "already" in fleet.run(*REKEY).stdout
+        writers.wait_for(60)
+        assert writers.acknowledged.keys() >= set("xyz")
+        kill_at(fleet, "released", ROLLBACK)
+        fleet.run(*ROLLBACK)
+        assert owners(fleet) == set("ab") and fleet.owner(7) == "b"
+        assert "already" in fleet.run(*ROLLBACK).stdout
+        writers.wait_for(20)
+        fleet.run(*CLEANUP)
+    assert stages(fleet) == {"done"} and not stray_rows(fleet)
+    fleet.run("check")
+
+
+ORDERS = """
+CREATE TABLE currencies (code text PRIMARY KEY); INSERT INTO currencies VALUES ('EUR');
+CREATE TABLE orders (account_id int NOT NULL, id serial, region text NOT NULL,
+  user_id bigint NOT NULL, total int, currency text DEFAULT 'EUR' REFERENCES currencies,
+  PRIMARY KEY (account_id, id))"""
+
+
+@pytest.fixture
+def orders(lab):
+    fleet = lab.fleet("a", "b")
+    fleet.everywhere(ORDERS)
+    for name, first in ("a", 0), ("b", 10):
+        fleet[name].sql(f"""INSERT INTO orders (account_id, region, user_id, total)
+            SELECT {first} + n % 10, (ARRAY['eu', 'u s'])[n % 2 + 1], n % 37, n
+            FROM generate_series(1, 400) n""")
+    fleet.init({"orders": "account_id"}, {"a": ["..10"], "b": ["10.."]}, reference=["currencies"])
+    return fleet
+
+
+def all_orders(fleet, names):
+    return Counter(row for name in names for row in fleet[name].sql(
+        "SELECT account_id, id, region, user_id, total FROM orders"))
+
+
+@contextmanager
+def ordering(fleet, ledger):
+    """Offers each new order to every shard in turn, and notes the one that took it."""
+    def work():
+        chance = random.Random(1)
+        for name in itertools.cycle(fleet.shards):
+            order = chance.randrange(20), chance.choice(["eu", "u s"]), chance.randrange(50)
+            if stop.wait(0.002):
+                return
+            try:
+                with fleet[name].connect() as connection, connection.transaction():
+                    connection.execute("SELECT FROM ballast.shard")
+                    row = connection.execute(
+                        "INSERT INTO orders (account_id, region, user_id, total) VALUES (%s, %s,"
+                        " %s, -1) RETURNING account_id, id, region, user_id, total", order).fetchone()
+                ledger[row] += 1
+            except psycopg.Error as error:
+                if error.sqlstate not in ("BA001", "42P01"):
+                    errors.append(error)
+
+    stop, errors = threading.Event(), []
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        yield lambda: wait_until(lambda goal=ledger.total() + 10: ledger.total() >= goal)
+    finally:
+        stop.set()
+        thread.join()
+    assert not errors
+
+
+def test_the_guide_to_a_composite_key_and_back(lab, orders):
+    fleet = with_new_shards(lab, orders, {"orders": "user_id"})
+    guide = Guide("resharding.md", fleet, {"ballast cleanup": "true"})
+    ledger = all_orders(fleet, "ab")
+    guide.run("A new key")
+    with ordering(fleet, ledger) as some_orders:
+        some_orders()
+    assert all_orders(fleet, "xyz") == ledger
+    for name in "xyz":
+        keys = {key for key, in fleet[name].sql("SELECT ROW(region, user_id)::text FROM orders")}
+        assert set(fleet.owners(keys).values()) == {name}
+    assert fleet.json("locate", "(eu,4)")["shard"] == fleet.owner("(eu,4)")
+
+    # An order goes to another user, and so to another shard, under the same primary key.
+    for name, other in itertools.permutations("xyz", 2):
+        old, = fleet[name].sql("DELETE FROM orders WHERE ctid = (SELECT min(ctid) FROM orders)"
+                               " RETURNING account_id, id, region, user_id, total")
+        user, = fleet[other].sql("SELECT region, user_id FROM orders LIMIT 1")
+        new = (*old[:2], *user, old[4])
+        fleet[other].sql("INSERT INTO orders VALUES (%s, %s, %s, %s, %s)", *new)
+        ledger.update({old: -1, new: 1})
+    with ordering(fleet, ledger) as some_orders:
+        guide.run("Going back")
+        some_orders()
+    assert all_orders(fleet, "ab") == +ledger
+    assert max(Counter(row[:2] for row in +ledger).values()) == 1
+
+
+def test_a_new_column_under_load_and_the_old_shards_are_emptied(lab, orders):
+    fleet = with_new_shards(lab, orders, {"orders": "user_id"})
+    # The new shards take the old ones' names.
+    fleet.configure({"orders": "user_id"}, key=HASHED, shards="xyz", placement="even",
+                    file="new.toml", reference=["currencies"],
+                    extra={"x": {"name": "b"}, "y": {"name": "a"}})
+    ledger = all_orders(fleet, "ab")
+    with ordering(fleet, ledger) as some_orders:
+        fleet.run(*REKEY)
+        some_orders()
+    assert all_orders(fleet, "xyz") == ledger
+    assert max(Counter(row[:2] for row in ledger).values()) == 1
+    assert "grace period" in fleet.run("cleanup").stdout and all_orders(fleet, "ab")
+    fleet.run(*CLEANUP)
+    assert not all_orders(fleet, "ab") and all_orders(fleet, "xyz") == ledger
+    assert "cleanup has deleted" in fleet.fails("rollback")
+    fleet.run("move", "0..2", "--to", "z")
+    fleet.run("plan")
+
+
+def test_identities_that_would_collide_are_named_and_nothing_switches(lab):
+    fleet = lab.fleet("a", "b")
+    fleet.everywhere("CREATE TABLE t (k int NOT NULL, id int PRIMARY KEY)")
+    fleet["a"].sql("INSERT INTO t VALUES (1, 1), (2, 77)")
+    fleet["b"].sql("INSERT INTO t VALUES (200, 2), (201, 77)")
+    fleet.init({"t": "k"}, {"a": ["..200"], "b": ["200.."]})
+    with_new_shards(lab, fleet, {"t": "id"})
+    said = fleet.fails(*REKEY)
+    assert "t_pkey" in said and "(id)=(77)" in said
+    assert fleet.json("status")["version"] == 1
+    fleet["b"].sql("UPDATE t SET id = 78 WHERE id = 77")
+    fleet.run(*REKEY)
+    assert sorted(row for name in "xyz" for row in fleet[name].sql("SELECT id FROM t")) == [
+        (1,), (2,), (77,), (78,)]
+
+
+def test_what_cannot_work_is_refused_before_anything_changes(lab, fleet):
+    with_new_shards(lab, fleet, {"t": "v"}, {"hash": "crc32", "buckets": 16})
+    assert "SET NOT NULL" in fleet.fails(*REKEY)
+
+    def refusal(**changes):
+        fleet.configure({"t": "id"}, **{"key": HASHED, "shards": "xyz", "placement": "even",
+                                        "file": "new.toml", **changes})
+        return fleet.fails(*REKEY)
+
+    assert 'is shard "b"' in refusal(shards="xb")
+    assert "another catalog" in refusal(catalog=fleet["x"].url)
+    assert "same database" in refusal(extra={"y": {"url": fleet["x"].url}})
+    fleet["z"].sql(f"{STANDARD_TABLE}; INSERT INTO t VALUES (1, 1)")
+    assert "has rows" in refusal()
+    assert not stages(fleet) and not fleet["x"].value("SELECT to_regnamespace('ballast')")
