@@ -10,6 +10,7 @@
 #include "cli/progress.h"
 #include "control/status.h"
 #include "os/interrupt.h"
+#include "os/terminal.h"
 
 namespace ballast::cli {
 namespace {

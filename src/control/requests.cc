@@ -6,6 +6,7 @@
 
 #include "catalog/catalog.h"
 #include "catalog/map_parts.h"
+#include "catalog/routers.h"
 #include "control/furnish_move.h"
 #include "core/error.h"
 #include "core/whole_tables.h"
@@ -145,6 +146,10 @@ void preflight(pg::Connection& catalog, const std::vector<MoveRequest>& requests
   require_no_rekey(moves, "move");
   for (const MoveRequest& request : requests) {
     require_one_discipline(request, now);
+    if (request.method == catalog::Method::dual_write) {
+      if (const auto router = catalog::holds_dual_write(catalog::load_routers(catalog), 0))
+        findings.push_back({true, *router, "Stop it, or move without --dual-write."});
+    }
     if (same_move(request, moves)) continue;
     require_possible(request, now);
     const Slice slice = slice_of(map, request.slice, locate);
