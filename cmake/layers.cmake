@@ -1,13 +1,53 @@
-# ballast_layer(NAME [OBJECT] USES libraries...) builds every source below the current folder as
-# the library ballast_NAME.
-function(ballast_layer name)
-  cmake_parse_arguments(layer "OBJECT" "" "USES" ${ARGN})
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-  if(layer_OBJECT)
-    add_library(ballast_${name} OBJECT ${sources})
-  else()
-    add_library(ballast_${name} STATIC ${sources})
+string(COMPARE EQUAL "${CMAKE_BUILD_TYPE}" Release is_release)
+option(BALLAST_UNITY "Compile each folder as one unit, which makes a whole build faster" ${is_release})
+
+# ballast_sources(TARGET [FOLDER folder] [ALONE files...]) gives TARGET every source below the current folder, or
+# below FOLDER. Under BALLAST_UNITY, only the files named ALONE are compiled by themselves.
+function(ballast_sources target)
+  cmake_parse_arguments(given "" "FOLDER" "ALONE" ${ARGN})
+  cmake_path(APPEND pattern ${given_FOLDER} *.cc)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${pattern})
+  if(NOT BALLAST_UNITY)
+    target_sources(${target} PRIVATE ${sources})
+    return()
   endif()
+  foreach(source IN LISTS sources)
+    cmake_path(GET source FILENAME file)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME unit)
+    if(file IN_LIST given_ALONE)
+      cmake_path(GET source STEM unit)
+    endif()
+    list(APPEND units ${unit})
+    string(APPEND ${unit}_text "#include \"${source}\"  // NOLINT(bugprone-suspicious-include)\n")
+  endforeach()
+  list(REMOVE_DUPLICATES units)
+  foreach(unit IN LISTS units)
+    # Not CMake's own UNITY_BUILD: clang's analyzer enters included files only under this name.
+    set(path ${CMAKE_CURRENT_BINARY_DIR}/UnifiedSource_${unit}.cc)
+    file(CONFIGURE OUTPUT ${path} CONTENT "${${unit}_text}" @ONLY)
+    target_sources(${target} PRIVATE ${path})
+    # By default, only a main file's constants are reported as unused.
+    set_source_files_properties(${path} PROPERTIES COMPILE_OPTIONS -Wunused-const-variable=2)
+  endforeach()
+
+  # Never built. It gives editors and clang-tidy a compile command for each file.
+  add_library(${target}_files OBJECT EXCLUDE_FROM_ALL ${sources})
+  foreach(property INCLUDE_DIRECTORIES COMPILE_DEFINITIONS COMPILE_OPTIONS)
+    set_property(TARGET ${target}_files PROPERTY ${property} $<TARGET_PROPERTY:${target},${property}>)
+  endforeach()
+endfunction()
+
+# ballast_layer(NAME [OBJECT] [ALONE files...] USES libraries...) builds every source below the
+# current folder as the library ballast_NAME.
+function(ballast_layer name)
+  cmake_parse_arguments(layer "OBJECT" "" "ALONE;USES" ${ARGN})
+  if(layer_OBJECT)
+    add_library(ballast_${name} OBJECT)
+  else()
+    add_library(ballast_${name} STATIC)
+  endif()
+  ballast_sources(ballast_${name} ALONE ${layer_ALONE})
   target_include_directories(ballast_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(ballast_${name} PUBLIC ${layer_USES})
 endfunction()

@@ -5,8 +5,7 @@ file(GLOB lower RELATIVE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/src/*/C
 list(TRANSFORM lower REPLACE "(.*)/CMakeLists.txt" "ballast_\\1")
 list(REMOVE_ITEM lower ballast_cli)
 ballast_layer(cli OBJECT USES ${lower} CLI11::CLI11)
-set_source_files_properties(main.cc reference.cc
-                            PROPERTIES COMPILE_DEFINITIONS BALLAST_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(ballast_cli PRIVATE BALLAST_VERSION="${PROJECT_VERSION}")
 # Commands only parse and print, so optimising them further buys nothing but build time.
 target_compile_options(ballast_cli PRIVATE -O1)
 

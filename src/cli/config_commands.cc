@@ -24,10 +24,10 @@ int store(const Arguments& arguments, const std::optional<std::string>& value) {
   return 0;
 }
 
-int set(const Arguments& arguments) { return store(arguments, arguments.text("VALUE")); }
-int unset(const Arguments& arguments) { return store(arguments, std::nullopt); }
+int set_config(const Arguments& arguments) { return store(arguments, arguments.text("VALUE")); }
+int unset_config(const Arguments& arguments) { return store(arguments, std::nullopt); }
 
-int show(const Arguments& arguments) {
+int show_config(const Arguments& arguments) {
   const std::vector<const Setting*> shown =
       arguments.has("NAME") ? std::vector{&find_setting(arguments.text("NAME"))} : known_settings();
   pg::Connection catalog = open_catalog(arguments);
@@ -44,24 +44,24 @@ int show(const Arguments& arguments) {
   return 0;
 }
 
-const Registration set_command({"config set",
-                                "Change one of the fleet's settings",
-                                "ballast config set routers api,jobs",
-                                {{"NAME", Option::Kind::required, "The setting"},
-                                 {"VALUE", Option::Kind::required, "Its new value"}},
-                                set});
+const Registration config_set_command({"config set",
+                                       "Change one of the fleet's settings",
+                                       "ballast config set routers api,jobs",
+                                       {{"NAME", Option::Kind::required, "The setting"},
+                                        {"VALUE", Option::Kind::required, "Its new value"}},
+                                       set_config});
 
-const Registration unset_command({"config unset",
-                                  "Put a setting back to its default",
-                                  "ballast config unset routers",
-                                  {{"NAME", Option::Kind::required, "The setting"}},
-                                  unset});
+const Registration config_unset_command({"config unset",
+                                         "Put a setting back to its default",
+                                         "ballast config unset routers",
+                                         {{"NAME", Option::Kind::required, "The setting"}},
+                                         unset_config});
 
-const Registration show_command({"config show",
-                                 "List the settings, with their values and meanings",
-                                 "ballast config show",
-                                 {{"NAME", Option::Kind::optional, "Only this setting"}},
-                                 show});
+const Registration config_show_command({"config show",
+                                        "List the settings, with their values and meanings",
+                                        "ballast config show",
+                                        {{"NAME", Option::Kind::optional, "Only this setting"}},
+                                        show_config});
 
 }  // namespace
 }  // namespace ballast::cli

@@ -46,7 +46,7 @@ std::string describe_shards(const Json& report) {
   return format_table(rows);
 }
 
-std::string describe(const Json& report) {
+std::string hot_text(const Json& report) {
   if (report["keys"].empty()) return "No requests were seen. Try a longer --sample.";
   Rows keys{{"KEY", "SHARD", "SHARE", "READS/S", "WRITES/S"}};
   for (const Json& key : report["keys"]) {
@@ -79,11 +79,11 @@ int hot(const Arguments& arguments) {
   }
   const Json report = control::hot_report(catalog::load_fleet(catalog), catalog::load_map(catalog),
                                           heat, catalog::load_traffic(catalog));
-  print_result(arguments, report, describe(report));
+  print_result(arguments, report, hot_text(report));
   return 0;
 }
 
-const Registration command(
+const Registration hot_command(
     {"hot",
      "Name hot shards, ranges and keys, with the remedy for each",
      "ballast hot --sample 30s",

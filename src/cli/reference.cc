@@ -29,10 +29,13 @@ constexpr std::array<std::pair<const char*, const char*>, 4> variables{{
     {"PGSERVICEFILE, PGPASSFILE, ...", "As for any client of libpq"},
 }};
 
-std::string markdown(std::string text) {
-  for (const std::string special : {"\\", "|", "*", "<"})
-    text = replace_all(std::move(text), special, "\\" + special);
-  return text;
+std::string markdown(std::string_view text) {
+  std::string escaped;
+  for (const char letter : text) {
+    if (std::string_view("\\|*<").find(letter) != std::string_view::npos) escaped += '\\';
+    escaped += letter;
+  }
+  return escaped;
 }
 
 std::string markdown_options(const std::vector<Option>& options) {

@@ -49,7 +49,7 @@ int serve(const Arguments& arguments) {
   return 0;
 }
 
-const Registration command(
+const Registration serve_command(
     {"serve",
      "Run the worker: stats, queued moves, cleanup, autopilot, dashboard and metrics",
      "ballast serve --listen 127.0.0.1:8432",

@@ -23,7 +23,7 @@ namespace ballast::control {
 namespace {
 
 constexpr Seconds slot_limit(10);
-constexpr std::size_t shards_at_once = 128;
+constexpr std::size_t streams_at_once = 128;
 
 using Count = std::function<void(std::string_view key)>;
 
@@ -175,7 +175,7 @@ load::Heat sample_heat(pg::Connection& catalog, Seconds length) {
       if (owned) sketch.add(key, position, shard.name, true);
     });
   };
-  os::in_parallel(fleet.shards.size(), sample, shards_at_once);
+  os::in_parallel(fleet.shards.size(), sample, streams_at_once);
   load::Heat heat = sketch.advance(length);
   catalog::save_sampled_heat(catalog, heat);
   return heat;

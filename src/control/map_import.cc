@@ -21,7 +21,7 @@ constexpr std::size_t upper_column = 2;
 constexpr std::size_t token_column = 3;
 
 // A row of the file. A missing bound is open.
-struct Entry {
+struct MapEntry {
   std::optional<Wide> lower;
   std::optional<Wide> upper;
   std::string shard;
@@ -66,8 +66,8 @@ std::string shard_in(const plan::Csv& csv, const plan::CsvRow& row, const Fleet&
 }
 
 // Each token ends, or else starts, the range that it shares with its neighbour.
-std::vector<Entry> token_entries(const plan::Csv& csv, std::size_t column, const Fleet& fleet,
-                                 bool token_is_upper) {
+std::vector<MapEntry> token_entries(const plan::Csv& csv, std::size_t column, const Fleet& fleet,
+                                    bool token_is_upper) {
   std::map<Wide, std::string> ring;
   for (const plan::CsvRow& row : csv.rows) {
     const Wide token =
@@ -79,7 +79,7 @@ std::vector<Entry> token_entries(const plan::Csv& csv, std::size_t column, const
                       "Keep one of the rows.");
     }
   }
-  std::vector<Entry> entries;
+  std::vector<MapEntry> entries;
   entries.reserve(ring.size());
   auto previous = std::prev(ring.end());
   for (auto token = ring.begin(); token != ring.end(); previous = token++) {
@@ -88,8 +88,8 @@ std::vector<Entry> token_entries(const plan::Csv& csv, std::size_t column, const
   return entries;
 }
 
-std::vector<Entry> range_entries(const plan::Csv& csv, const Fleet& fleet) {
-  std::vector<Entry> entries;
+std::vector<MapEntry> range_entries(const plan::Csv& csv, const Fleet& fleet) {
+  std::vector<MapEntry> entries;
   entries.reserve(csv.rows.size());
   for (const plan::CsvRow& row : csv.rows) {
     entries.push_back({bound_in(csv, row, lower_column, fleet.key),
@@ -98,19 +98,19 @@ std::vector<Entry> range_entries(const plan::Csv& csv, const Fleet& fleet) {
   return entries;
 }
 
-bool holds_both_bounds(const std::vector<Entry>& entries) {
+bool holds_both_bounds(const std::vector<MapEntry>& entries) {
   std::set<std::optional<Wide>> lowers;
-  for (const Entry& entry : entries) lowers.insert(entry.lower);
-  const auto followed = std::count_if(entries.begin(), entries.end(), [&](const Entry& entry) {
+  for (const MapEntry& entry : entries) lowers.insert(entry.lower);
+  const auto followed = std::count_if(entries.begin(), entries.end(), [&](const MapEntry& entry) {
     return entry.upper && lowers.contains(*entry.upper + 1);
   });
-  const auto touching = std::count_if(entries.begin(), entries.end(), [&](const Entry& entry) {
+  const auto touching = std::count_if(entries.begin(), entries.end(), [&](const MapEntry& entry) {
     return entry.upper && entry.upper != entry.lower && lowers.contains(entry.upper);
   });
   return followed > touching;
 }
 
-std::vector<Span> spans_of(const std::vector<Entry>& entries, const std::string& inclusive,
+std::vector<Span> spans_of(const std::vector<MapEntry>& entries, const std::string& inclusive,
                            Range all) {
   std::vector<Span> spans;
   const auto add = [&](Wide first, Wide last, const std::string& shard) {
@@ -119,7 +119,7 @@ std::vector<Span> spans_of(const std::vector<Entry>& entries, const std::string&
     if (first > last) return;
     spans.push_back({{static_cast<Position>(first), static_cast<Position>(last)}, shard});
   };
-  for (const Entry& entry : entries) {
+  for (const MapEntry& entry : entries) {
     const Wide first = entry.lower ? *entry.lower + (inclusive == "upper" ? 1 : 0) : all.first;
     const Wide last = entry.upper ? *entry.upper - (inclusive == "lower" ? 1 : 0) : all.last;
     const bool wraps = entry.lower && entry.upper &&
@@ -154,7 +154,7 @@ std::vector<Span> import_spans(std::string_view text, const std::string& source,
     throw Error(ErrorKind::invalid, fmt::format("invalid --inclusive \"{}\"", inclusive), "",
                 R"(Write "lower" or "upper", or "both" for a file with two bounds.)");
   }
-  std::vector<Entry> entries;
+  std::vector<MapEntry> entries;
   std::string rule = inclusive;
   if (lower && upper) {
     entries = range_entries(csv, fleet);

@@ -41,7 +41,7 @@ const Setting stats_every("stats_every", "10m", Setting::duration,
                           "How often serve measures the fleet. 0: never, and it proposes nothing");
 
 constexpr std::string_view signature = "autopilot: ";  // Starts the reason of each of its moves.
-constexpr Seconds retry_gap(30);
+constexpr Seconds decision_retry_gap(30);
 constexpr Seconds waiting_gap(300);  // Between decisions, while it may soon act.
 
 // Changes with anything but time that could change a decision.
@@ -79,7 +79,7 @@ std::vector<std::int64_t> Pilot::tend(pg::Connection& catalog) {
   }
   if (Clock::now() < next_decision_ && basis_of(catalog) == basis_) return {};
   basis_ = basis_of(catalog);
-  next_decision_ = after(retry_gap);
+  next_decision_ = after(decision_retry_gap);
   std::vector<std::int64_t> begun;
   try {
     const std::optional<Stats> stats = catalog::load_stats(catalog);

@@ -149,7 +149,7 @@ std::string for_any_server(std::string script) {
 }
 
 // A line of an archive's table of contents: "214; 1259 16386 TABLE public ledger owner".
-struct Entry {
+struct DumpEntry {
   std::vector<std::string> words;
   std::vector<std::string> needs;  // The numbers of other entries.
 
@@ -157,9 +157,9 @@ struct Entry {
   [[nodiscard]] std::string object() const { return words[1] + " " + words[2]; }
 };
 
-std::vector<Entry> entries_of(const std::string& contents) {
+std::vector<DumpEntry> entries_of(const std::string& contents) {
   constexpr std::string_view needs = ";\tdepends on: ";
-  std::vector<Entry> entries;
+  std::vector<DumpEntry> entries;
   for (const std::string& line : split(contents, '\n')) {
     std::vector<std::string> words = split(line, ' ');
     if (line.starts_with(needs) && !entries.empty()) {
@@ -172,12 +172,12 @@ std::vector<Entry> entries_of(const std::string& contents) {
 }
 
 // Grants, comments and the like have no OID, and go with the object that they depend on.
-void keep_scope(std::vector<Entry>& entries, const DumpScope& scope) {
+void keep_scope(std::vector<DumpEntry>& entries, const DumpScope& scope) {
   std::set<std::string> listed;
-  for (const Entry& entry : entries) {
+  for (const DumpEntry& entry : entries) {
     if (scope.objects.contains(entry.object())) listed.insert(entry.number());
   }
-  std::erase_if(entries, [&](const Entry& entry) {
+  std::erase_if(entries, [&](const DumpEntry& entry) {
     if (entry.words[1] != "0") return !scope.holds(entry.object());
     if (scope.only && entry.words[4] == "ATTACH") return true;
     return scope.only != std::ranges::any_of(entry.needs, [&listed](const std::string& number) {
@@ -225,10 +225,10 @@ SchemaDump dump_schema(pg::Connection& model, pg::Connection& destination, const
   std::string essential;
   std::string optional;
   const std::string restore = programs + "/pg_restore";
-  std::vector<Entry> contents =
+  std::vector<DumpEntry> contents =
       entries_of(os::run_program({{restore, "--list", "--verbose"}, {}, archive}));
   keep_scope(contents, scope);
-  for (const Entry& entry : contents) {
+  for (const DumpEntry& entry : contents) {
     if (left_out.contains(entry.object())) continue;
     (is_optional(entry.words) ? optional : essential) += entry.words[0] + "\n";
   }

@@ -15,7 +15,7 @@
 namespace ballast::control {
 namespace {
 
-constexpr Seconds lock_patience(20);
+constexpr Seconds unfence_patience(20);
 
 constexpr const char* own_triggers_sql =
     "pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid"
@@ -63,7 +63,7 @@ void uninstall_from(pg::Connection& connection, const std::string& fleet_id) {
   drop_capture(connection, move::name_prefix(fleet_id));
   for (const pg::Row row :
        connection.execute(fmt::format("SELECT DISTINCT t.tgname FROM {}", own_triggers_sql))) {
-    shard::drop_triggers(connection, row.text(0), lock_patience);
+    shard::drop_triggers(connection, row.text(0), unfence_patience);
   }
   pg::Transaction transaction(connection);
   shard::refuse_if_blocked("uninstall", obstacles_to_uninstall(connection));

@@ -1,6 +1,6 @@
 find_package(ZLIB REQUIRED)
 find_library(MURMURHASH_LIBRARY murmurhash REQUIRED)
-ballast_layer(core USES fmt::fmt nlohmann_json::nlohmann_json)
+ballast_layer(core ALONE migration_steps.cc USES fmt::fmt nlohmann_json::nlohmann_json)
 target_link_libraries(ballast_core PRIVATE OpenSSL::Crypto ZLIB::ZLIB ${MURMURHASH_LIBRARY})
 ballast_embed(core hashes.sql hashes.sql)
 ballast_embed(core catalog_steps EACH migrations/catalog/*.sql)

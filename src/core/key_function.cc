@@ -19,7 +19,7 @@ constexpr std::array<std::string_view, 8> hash_names{"none",    "postgres", "has
                                                      "murmur3", "java",     "md5",      "sha1"};
 constexpr std::array<std::string_view, 6> type_names{"bigint",    "text",        "uuid",
                                                      "timestamp", "timestamptz", "date"};
-constexpr std::int64_t most_buckets = std::int64_t{1} << 40;
+constexpr std::int64_t most_key_buckets = std::int64_t{1} << 40;
 // The years 1 to 9999, in seconds since 1970.
 constexpr Range calendar{-62'135'596'800, 253'402'300'799};
 constexpr std::int64_t microseconds_to_2000 = 10'957 * microseconds_per_day;
@@ -160,7 +160,7 @@ void validate(const KeyFunction& function) {
   const auto require = [](bool holds, const std::string& message, const std::string& hint) {
     if (!holds) throw Error(ErrorKind::invalid, message, "", hint);
   };
-  require(function.buckets >= 0 && function.buckets <= most_buckets,
+  require(function.buckets >= 0 && function.buckets <= most_key_buckets,
           fmt::format("cannot have {} buckets", function.buckets),
           "Give a number from 1 to 2^40, or leave \"buckets\" out.");
   const int bits = hash_values(function).last <= UINT32_MAX ? 32 : 64;

@@ -7,7 +7,7 @@ namespace ballast::move {
 namespace {
 
 using pgoutput::Tuple;
-using Kind = pgoutput::Value::Kind;
+using ValueKind = pgoutput::Value::Kind;
 
 struct RecordHead {
   std::uint32_t table = 0;
@@ -115,7 +115,7 @@ void ChangeLog::message(std::string_view prefix, std::string_view content) {
 }
 
 bool ChangeLog::outside_slice(const Leaf& leaf, const Tuple& row) const {
-  if (!leaf.key || row.at(*leaf.key).kind != Kind::text) return false;
+  if (!leaf.key || row.at(*leaf.key).kind != ValueKind::text) return false;
   const std::string_view key = row[*leaf.key].text;
   const auto position = position_of(scope_.function, key);
   return position && !scope_.slice.contains(key, *position);
@@ -125,10 +125,10 @@ void ChangeLog::mark(const Leaf& leaf, const Tuple& row, const Tuple* before) {
   values_.clear();
   for (const std::size_t place : leaf.identity) {
     // A toasted value arrives as "unchanged", and the old row has it.
-    const bool from_old = row.at(place).kind == Kind::unchanged && before != nullptr;
+    const bool from_old = row.at(place).kind == ValueKind::unchanged && before != nullptr;
     const pgoutput::Value& value = from_old ? before->at(place) : row[place];
-    if (value.kind == Kind::null && place == leaf.key) return;  // In no slice.
-    if (value.kind != Kind::text) {
+    if (value.kind == ValueKind::null && place == leaf.key) return;  // In no slice.
+    if (value.kind != ValueKind::text) {
       lost_.insert(leaf.table);
       return;
     }

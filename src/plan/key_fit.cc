@@ -19,7 +19,7 @@ constexpr std::size_t fewest_keys_per_run = 8;
 constexpr double least_share_explained = 0.95;
 
 // Neighbouring positions whose keys are on one shard.
-struct Run {
+struct OwnedRun {
   Range range;
   std::size_t shard = 0;
   std::size_t keys = 0;
@@ -54,8 +54,8 @@ std::vector<KeyFunction> candidates(KeyType type, std::size_t shards) {
 }
 
 // Each position goes to the shard that has most of its keys.
-std::vector<Run> positions_of(const KeyFunction& function, const std::vector<KeySample>& samples,
-                              std::size_t most) {
+std::vector<OwnedRun> positions_of(const KeyFunction& function,
+                                   const std::vector<KeySample>& samples, std::size_t most) {
   std::vector<std::pair<Position, std::size_t>> points;
   for (std::size_t shard = 0; shard < samples.size(); ++shard) {
     const std::vector<std::string>& keys = samples[shard].keys;
@@ -64,10 +64,10 @@ std::vector<Run> positions_of(const KeyFunction& function, const std::vector<Key
     }
   }
   std::sort(points.begin(), points.end());
-  std::vector<Run> positions;
+  std::vector<OwnedRun> positions;
   for (auto point = points.begin(); point != points.end();) {
     const auto end = std::upper_bound(point, points.end(), *point);
-    const Run run{
+    const OwnedRun run{
         {point->first, point->first}, point->second, static_cast<std::size_t>(end - point)};
     if (positions.empty() || positions.back().range != run.range) {
       positions.push_back(run);
@@ -79,9 +79,9 @@ std::vector<Run> positions_of(const KeyFunction& function, const std::vector<Key
   return positions;
 }
 
-std::vector<Run> merged(const std::vector<Run>& parts) {
-  std::vector<Run> runs;
-  for (const Run& part : parts) {
+std::vector<OwnedRun> merged(const std::vector<OwnedRun>& parts) {
+  std::vector<OwnedRun> runs;
+  for (const OwnedRun& part : parts) {
     if (runs.empty() || runs.back().shard != part.shard) {
       runs.push_back(part);
     } else {
@@ -93,13 +93,14 @@ std::vector<Run> merged(const std::vector<Run>& parts) {
 }
 
 // Nothing unless the runs are few and explain each shard.
-std::optional<std::vector<Run>> runs_of(const KeyFunction& function,
-                                        const std::vector<KeySample>& samples, std::size_t most) {
-  std::vector<Run> runs = merged(positions_of(function, samples, most));
-  std::erase_if(runs, [](const Run& run) { return run.keys == 1; });
+std::optional<std::vector<OwnedRun>> runs_of(const KeyFunction& function,
+                                             const std::vector<KeySample>& samples,
+                                             std::size_t most) {
+  std::vector<OwnedRun> runs = merged(positions_of(function, samples, most));
+  std::erase_if(runs, [](const OwnedRun& run) { return run.keys == 1; });
   runs = merged(runs);
   std::vector<std::size_t> explained(samples.size());
-  for (const Run& run : runs) explained[run.shard] += run.keys;
+  for (const OwnedRun& run : runs) explained[run.shard] += run.keys;
   std::size_t all = 0;
   for (std::size_t shard = 0; shard < samples.size(); ++shard) {
     const std::size_t keys = std::min(most, samples[shard].keys.size());
@@ -121,7 +122,7 @@ Position roundest(Position first, Position last, int base) {
   return best;
 }
 
-KeyFit draw(const KeyFunction& function, const std::vector<Run>& runs,
+KeyFit draw(const KeyFunction& function, const std::vector<OwnedRun>& runs,
             const std::vector<KeySample>& samples) {
   const bool decimal =
       function.buckets == 0 ? function.hash == KeyHash::none : function.buckets % 10 == 0;

@@ -11,7 +11,6 @@
 namespace ballast::proxy {
 namespace {
 
-constexpr std::size_t most_unsent = std::size_t{256} * 1024;
 constexpr std::size_t most_reported_sessions = 1000;
 // All of DISCARD ALL but the prepared statements, which are the proxy's.
 constexpr std::string_view forget_sql =

@@ -13,6 +13,9 @@
 
 namespace ballast::proxy {
 
+// Past this many bytes, a client must read before it is served further.
+inline constexpr std::size_t most_unsent = std::size_t{256} * 1024;
+
 class Client;
 
 // A server that a client has borrowed. If it is not reusable when the loan ends, it is closed.

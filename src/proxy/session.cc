@@ -17,7 +17,6 @@ using Kind = Command::Kind;
 // A longer run of messages without a Sync is passed on in parts, in the same transaction.
 constexpr std::size_t most_request_bytes = std::size_t{16} << 20;
 constexpr std::size_t most_request_steps = 50'000;
-constexpr std::size_t most_unsent = std::size_t{256} * 1024;
 constexpr int requests_per_turn = 64;
 
 }  // namespace

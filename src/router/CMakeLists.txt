@@ -1,7 +1,7 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(stores REQUIRED IMPORTED_TARGET hiredis cpp-httplib)
 
-ballast_layer(router USES ballast_catalog ballast_shard ballast_load)
+ballast_layer(router ALONE c_interface.cc USES ballast_catalog ballast_shard ballast_load)
 target_link_libraries(ballast_router PRIVATE PkgConfig::stores OpenSSL::Crypto)
 
 # libballast.so, which shows nothing but the C interface.

@@ -14,7 +14,7 @@ constexpr std::string_view plain_mechanism = "SCRAM-SHA-256";
 constexpr std::string_view bound_mechanism = "SCRAM-SHA-256-PLUS";
 constexpr std::size_t key_size = 32;
 
-void require(bool well_formed) {
+void require_well_formed(bool well_formed) {
   if (!well_formed) violate_protocol("malformed SCRAM message");
 }
 
@@ -47,8 +47,8 @@ std::string ScramExchange::challenge(std::string_view mechanism, std::string_vie
     violate_protocol("client selected an invalid SASL authentication mechanism");
   }
   const std::vector<std::string> parts = split(first, ',');
-  require(parts.size() >= 4 && parts[1].empty() && parts[2].starts_with("n=") &&
-          parts[3].starts_with("r="));
+  require_well_formed(parts.size() >= 4 && parts[1].empty() && parts[2].starts_with("n=") &&
+                      parts[3].starts_with("r="));
   // "y" says that the client saw no offer to bind, so someone in between has removed it.
   if (bound ? parts[0] != "p=tls-server-end-point"
             : parts[0] != "n" && (parts[0] != "y" || !end_point_.empty())) {
@@ -64,10 +64,11 @@ std::string ScramExchange::challenge(std::string_view mechanism, std::string_vie
 
 std::optional<std::string> ScramExchange::conclude(std::string_view final) const {
   const std::vector<std::string> parts = split(final, ',');
-  require(parts.size() >= 3 && parts[1] == "r=" + nonce_ && parts.back().starts_with("p="));
+  require_well_formed(parts.size() >= 3 && parts[1] == "r=" + nonce_ &&
+                      parts.back().starts_with("p="));
   if (parts[0] != "c=" + binding_) violate_protocol("SCRAM channel binding check failed");
   std::string key = router::from_base64(parts.back().substr(2)).value_or("");
-  require(key.size() == key_size);
+  require_well_formed(key.size() == key_size);
   const std::string signed_text = transcript_ + std::string(final.substr(0, final.rfind(',')));
   const std::string signature = hmac_sha256(verifier_.stored_key, signed_text);
   for (std::size_t at = 0; at < key_size; ++at)

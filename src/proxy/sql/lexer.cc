@@ -7,7 +7,6 @@
 namespace ballast::proxy {
 namespace {
 
-using Kind = Token::Kind;
 constexpr std::size_t npos = std::string_view::npos;
 
 bool is_digit(char next) { return next >= '0' && next <= '9'; }
@@ -48,10 +47,10 @@ std::optional<Hint> hint_in(std::string_view comment) {
   return hint;
 }
 
-void append_to_shape(std::string& shape, Kind kind, std::string_view token) {
-  if (kind == Kind::string) {
+void append_to_shape(std::string& shape, Token::Kind kind, std::string_view token) {
+  if (kind == Token::Kind::string) {
     shape += "'' ";
-  } else if (kind == Kind::number) {
+  } else if (kind == Token::Kind::number) {
     shape += std::ranges::all_of(token, is_digit) ? " 1 " : " 1.0 ";
   } else {
     shape += token;
@@ -113,34 +112,34 @@ std::size_t Sql::end_of_quoted(std::size_t at, bool backslashes) {
 }
 
 Token Sql::token_at(std::size_t at) {
-  const auto up_to = [at](std::size_t end, Kind kind) {
+  const auto up_to = [at](std::size_t end, Token::Kind kind) {
     return Token{static_cast<std::uint32_t>(at), static_cast<std::uint32_t>(end - at), kind};
   };
   const auto in_tag = [](char next) { return starts_word(next) || is_digit(next); };
   const char first = text_[at];
   const char second = text_[at + 1];
   if (lower(first) == 'e' && second == '\'')
-    return up_to(end_of_quoted(at + 1, true), Kind::string);
+    return up_to(end_of_quoted(at + 1, true), Token::Kind::string);
   if (starts_word(first)) {
     return up_to(past(text_, at, [&](char next) { return in_tag(next) || next == '$'; }),
-                 Kind::word);
+                 Token::Kind::word);
   }
   if (is_digit(first) || (first == '.' && is_digit(second))) {
-    return up_to(end_of_number(text_, at), Kind::number);
+    return up_to(end_of_number(text_, at), Token::Kind::number);
   }
-  if (first == '\'') return up_to(end_of_quoted(at, false), Kind::string);
-  if (first == '"') return up_to(end_of_quoted(at, false), Kind::quoted_name);
+  if (first == '\'') return up_to(end_of_quoted(at, false), Token::Kind::string);
+  if (first == '"') return up_to(end_of_quoted(at, false), Token::Kind::quoted_name);
   if (first == '$' && is_digit(second))
-    return up_to(past(text_, at + 1, is_digit), Kind::parameter);
+    return up_to(past(text_, at + 1, is_digit), Token::Kind::parameter);
   if (first == '$') {
     if (const std::size_t end = past(text_, at + 1, in_tag); text_[end] == '$') {
       const std::string_view tag = std::string_view(text_).substr(at, end + 1 - at);
       const std::size_t closing = text_.find(tag, end + 1);
       complete_ = complete_ && closing != npos;
-      return up_to(closing == npos ? text_.size() : closing + tag.size(), Kind::string);
+      return up_to(closing == npos ? text_.size() : closing + tag.size(), Token::Kind::string);
     }
   }
-  return up_to(at + 1, Kind::symbol);
+  return up_to(at + 1, Token::Kind::symbol);
 }
 
 std::string_view Sql::at(std::uint32_t token) const {
@@ -161,9 +160,9 @@ bool Sql::is(std::uint32_t token, std::string_view word) const {
 std::optional<std::string> Sql::value(std::uint32_t token) const {
   if (token >= size() || !complete_) return std::nullopt;
   std::string_view text = at(token);
-  const Kind kind = tokens_[token].kind;
-  if (kind == Kind::word) return to_lower(text);
-  if (kind != Kind::string && kind != Kind::quoted_name) return std::string(text);
+  const Token::Kind kind = tokens_[token].kind;
+  if (kind == Token::Kind::word) return to_lower(text);
+  if (kind != Token::Kind::string && kind != Token::Kind::quoted_name) return std::string(text);
   if (text[0] == '$') {
     const std::size_t tag = text.find('$', 1) + 1;
     return std::string(text.substr(tag, text.size() - 2 * tag));
@@ -199,7 +198,7 @@ std::uint32_t Sql::find(TokenRange range, std::initializer_list<std::string_view
   for (std::uint32_t token = range.first; token < range.end; token = skip(token)) {
     const auto follows = [&](std::string_view word) { return is(token - 1, word); };
     const bool mid_clause =
-        tokens_[token].kind == Kind::word &&
+        tokens_[token].kind == Token::Kind::word &&
         (follows(".") || follows("as") || follows("distinct") || follows("within"));
     if (!mid_clause && std::ranges::any_of(words, [&](auto word) { return is(token, word); })) {
       return token;

@@ -43,6 +43,7 @@ TEST(Schemes, ANewShardOnlyTakesUnderRingAndJump) {
 
 TEST(Schemes, ReshapingSettlesAtOnce) {
   std::vector<RangeStats> measured;
+  measured.reserve(100);
   for (Position at = 0; at < 100; ++at)
     measured.push_back({{at, at}, "", {at == 7 ? 500.0 : 10.0}});
   const std::vector<Span> spans{{{0, 89}, "a"}, {{90, 90}, "b"}, {{91, 91}, "b"}, {{92, 99}, "b"}};

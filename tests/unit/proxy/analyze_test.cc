@@ -16,6 +16,7 @@ std::string placing(const std::string& text) {
   if (command.reach == Command::Reach::anywhere) return "anywhere";
   if (command.reach != Command::Reach::keyed) return command.scatter ? "scatter" : "hint";
   std::vector<std::string> keys;
+  keys.reserve(command.keys.size());
   for (const Value& key : command.keys) {
     keys.push_back(key.parameter != 0 ? "$" + std::to_string(key.parameter)
                                       : (key.negated ? "-" : "") + sql.value(key.token).value());

@@ -32,7 +32,7 @@ void read_sql(std::string_view input) {
       std::ignore = edited(sql, {0, sql.size()}, command.owned_only);
     if (!command.scatter) continue;
     const ScatterQueries queries(sql, *command.scatter, {"k"});
-    std::ignore = queries.merge(std::vector<std::string>(3 * sql.size(), "bigint"), 0);
+    std::ignore = queries.merge(std::vector<std::string>(std::size_t{3} * sql.size(), "bigint"), 0);
   }
 }
 

@@ -16,6 +16,7 @@ using namespace std::string_literals;  // NOLINT(google-build-using-namespace)
 
 std::vector<std::string> seeds() {
   std::vector<std::string> all{
+      // NOLINTNEXTLINE(bugprone-suspicious-missing-comma): long statements span lines.
       "SELECT a.k , count ( * ) FROM ONLY public . t AS a LEFT JOIN u USING ( k ) WHERE a.k IN ( - "
       "1 , $1 ) GROUP BY a.k ORDER BY 2 DESC NULLS LAST LIMIT 5 OFFSET $2",
       "SELECT avg ( id ) FILTER ( WHERE v = E'\\'' ) + 1 , max ( $x$ $x$ ) FROM t /* sharding_key: "
