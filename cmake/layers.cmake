@@ -27,8 +27,9 @@ function(ballast_sources target)
     set(path ${CMAKE_CURRENT_BINARY_DIR}/UnifiedSource_${unit}.cc)
     file(CONFIGURE OUTPUT ${path} CONTENT "${${unit}_text}" @ONLY)
     target_sources(${target} PRIVATE ${path})
-    # By default, only a main file's constants are reported as unused.
-    set_source_files_properties(${path} PROPERTIES COMPILE_OPTIONS -Wunused-const-variable=2)
+    # Has g++ warn of an included source as it would of a main file.
+    set_property(SOURCE ${path} PROPERTY COMPILE_OPTIONS -Wunused-const-variable=2
+                                                         -Wno-subobject-linkage)
   endforeach()
 
   # Never built. It gives editors and clang-tidy a compile command for each file.
