@@ -11,7 +11,7 @@
   UNION ALL SELECT 'pg_class'::regclass, x.oid FROM tree t JOIN pg_index i ON i.indrelid = t.oid
     JOIN pg_class x ON x.oid = i.indexrelid WHERE t.kept OR x.relispartition
   UNION ALL SELECT 'pg_constraint'::regclass, k.oid FROM tree t JOIN pg_constraint k ON k.conrelid = t.oid
-    WHERE t.kept OR k.coninhcount > 0 OR k.conparentid <> 0
+    WHERE t.kept OR k.coninhcount > 0 OR k.conparentid <> 0 OR k.contype = 't'
   UNION ALL SELECT 'pg_constraint'::regclass, oid FROM foreign_key
   UNION ALL SELECT 'pg_attrdef'::regclass, d.oid FROM tree t JOIN pg_attrdef d ON d.adrelid = t.oid
   UNION ALL SELECT 'pg_trigger'::regclass, g.oid FROM tree t JOIN pg_trigger g ON g.tgrelid = t.oid

@@ -77,7 +77,7 @@
   FROM given, built
   UNION ALL
   SELECT CASE WHEN early THEN 7 ELSE 9 END, level, CASE WHEN early THEN 'lookup' ELSE 'rest' END,
-    object, relname, format('ALTER TABLE %s ADD CONSTRAINT %I %s USING INDEX %2$I%s%s', twin, name,
+    object, relname, format('ALTER TABLE %s ADD CONSTRAINT %I %s USING INDEX %2$I%4$s%5$s', twin, name,
       CASE WHEN indisprimary THEN 'PRIMARY KEY' ELSE 'UNIQUE' END,
       CASE WHEN k.condeferrable THEN ' DEFERRABLE' END,
       CASE WHEN k.condeferred THEN ' INITIALLY DEFERRED' END)
@@ -93,6 +93,9 @@
   SELECT 11, level, 'rest', object, relname, format('ALTER INDEX %I.%I ALTER COLUMN %s SET STATISTICS %s',
     workshop, name, a.attnum, a.attstattarget)
   FROM given, built JOIN pg_attribute a ON a.attrelid = indexrelid AND a.attstattarget >= 0
+  UNION ALL
+  SELECT 12, 0, 'rest', 'statistics of its expressions', relname, format('ANALYZE %s', twin)
+  FROM part WHERE level = 0 AND EXISTS (SELECT FROM built WHERE indexprs IS NOT NULL)
 )
 SELECT kind, object, workshop, relname, statement FROM given, step
 ORDER BY place, level, statement COLLATE "C"

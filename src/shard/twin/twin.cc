@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "core/error.h"
@@ -28,11 +29,23 @@ const char* const locks_sql =
 #include "embedded/twin_locks.sql.inc"
     ;
 
-pg::Result ask(pg::Connection& connection, const Twin& twin, const char* question) {
+// Planning these takes longer than running them, and a swap asks again under its lock.
+pg::Result ask(pg::Connection& connection, const Twin& twin, const char* name,
+               const char* question) {
+  if (connection.query("SELECT FROM pg_prepared_statements WHERE name = $1", {name}).empty())
+    connection.execute(fmt::format("PREPARE {} (text) AS {}{}", name, parts_sql, question));
   const Partitioning layout = twin.layout.value_or(Partitioning{});
-  return connection.query(std::string(parts_sql) + question,
-                          {twin.table.sql(), twin.schema, layout.key, sql::array(layout.names),
-                           sql::array(layout.bounds), sql::array(twin.identity)});
+  std::vector<std::string> arguments{twin.table.sql(),
+                                     twin.schema,
+                                     layout.key,
+                                     sql::array(layout.names),
+                                     sql::array(layout.bounds),
+                                     sql::array(twin.identity)};
+  for (std::string& argument : arguments) argument = sql::literal(argument);
+  return std::move(connection.execute_all(
+      fmt::format("SET LOCAL plan_cache_mode = force_generic_plan; EXECUTE {} ({});"
+                  "SET LOCAL plan_cache_mode TO DEFAULT",
+                  name, join(arguments, ", ")))[1]);
 }
 
 std::vector<Step> read_steps(const pg::Result& result) {
@@ -74,16 +87,16 @@ std::optional<Finding> try_step(pg::Connection& connection, const Twin& twin, co
 std::string twin_schema(std::int64_t move) { return fmt::format("ballast_twin_{}", move); }
 
 std::vector<Step> structure_steps(pg::Connection& connection, const Twin& twin) {
-  return read_steps(ask(connection, twin, structure_sql));
+  return read_steps(ask(connection, twin, "twin_structure", structure_sql));
 }
 
 std::vector<Step> swap_steps(pg::Connection& connection, const Twin& twin) {
-  return read_steps(ask(connection, twin, swap_sql));
+  return read_steps(ask(connection, twin, "twin_swap", swap_sql));
 }
 
 std::vector<Finding> swap_obstacles(pg::Connection& connection, const Twin& twin) {
   std::vector<Finding> findings;
-  for (const pg::Row row : ask(connection, twin, obstacles_sql))
+  for (const pg::Row row : ask(connection, twin, "twin_obstacles", obstacles_sql))
     findings.push_back(finding(connection, twin, row.text(0), row.text(1)));
   return findings;
 }
@@ -119,22 +132,63 @@ std::vector<Finding> try_twin(pg::Connection& connection, const Twin& twin) {
   return findings.empty() ? swap_obstacles(connection, twin) : findings;
 }
 
-SwapLocks::SwapLocks(pg::Connection& connection, const Twin& twin) {
-  for (const pg::Row row : ask(connection, twin, locks_sql)) {
-    exclusive_.push_back(row.text(0));
-    if (!row.is_null(1)) gentle_ += row.text(1) + ";";
+bool has_layout(pg::Connection& connection, const Twin& twin) {
+  const auto layout_of = [&connection](const TableName& table) {
+    return connection
+        .query(
+            "SELECT concat(pg_get_partkeydef(c.oid), pg_get_expr(relpartbound, c.oid))"
+            " FROM pg_partition_tree($1::regclass) JOIN pg_class c ON c.oid = relid ORDER BY 1",
+            {table.sql()})
+        .column(0);
+  };
+  const std::vector<std::string> present = layout_of(twin.table);
+  if (!twin.layout || present.size() != twin.layout->bounds.size() + 1) return false;
+  // Only the server knows which spellings of a bound are the same.
+  const std::vector<Step> steps = structure_steps(connection, twin);
+  const pg::Transaction never_committed(connection, "BEGIN;" + open_workshop_sql(twin));
+  for (const Step& step : steps) {
+    if (step.kind == Step::Kind::table && try_step(connection, twin, step)) return false;
   }
+  connection.execute(pinned_path_sql);
+  return layout_of(twin.name()) == present;
+}
+
+SwapLocks::SwapLocks(pg::Connection& connection, const Twin& twin) {
+  for (const pg::Row row : ask(connection, twin, "twin_locks", locks_sql)) {
+    if (row.boolean(0)) {
+      add_table(row.text(1));
+    } else {
+      exclusive_.push_back(row.text(1));
+    }
+  }
+}
+
+SwapLocks::SwapLocks(const TableName& table) { add_table(table.sql()); }
+
+void SwapLocks::add_table(const std::string& name) {
+  exclusive_.push_back(fmt::format("LOCK TABLE {} IN ACCESS EXCLUSIVE MODE", name));
+  gentle_ += fmt::format("LOCK TABLE {} IN SHARE UPDATE EXCLUSIVE MODE;", name);
 }
 
 std::string SwapLocks::displace_autovacuum_sql() const {
   return "SET LOCAL lock_timeout = '3s';" + gentle_;
 }
 
-std::string SwapLocks::take_sql(int attempt, Seconds patience) const {
+std::string SwapLocks::take_sql(int attempt, Seconds pause_limit) const {
   std::vector<std::string> statements = exclusive_;
   if (attempt % 2 == 0) std::ranges::reverse(statements);
-  return fmt::format("SET LOCAL lock_timeout = {};", whole_milliseconds(patience)) +
-         within_sql(patience, join(statements, ";"));
+  const Seconds wait = patience(attempt, pause_limit);
+  // The statement's limit also covers the work, of which there is more with many partitions.
+  return fmt::format(
+             "SET LOCAL lock_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = {};",
+             whole_milliseconds(wait), whole_milliseconds(pause_limit)) +
+         within_sql(wait * 1.5, join(statements, ";")) +
+         fmt::format("SET LOCAL statement_timeout = {};", whole_milliseconds(pause_limit));
+}
+
+Seconds SwapLocks::patience(int attempt, Seconds pause_limit) {
+  // Well under the usual deadlock_timeout, so that in a deadlock it is the swap that gives way.
+  return std::min({Seconds(0.025) * std::pow(1.5, attempt - 1), pause_limit / 3, Seconds(0.4)});
 }
 
 std::string within_sql(Seconds limit, const std::string& statements) {

@@ -69,18 +69,28 @@ inline constexpr const char* pinned_path_sql = "SET LOCAL search_path = pg_catal
 // Gives all obstacles. Call outside a transaction.
 [[nodiscard]] std::vector<Finding> try_twin(pg::Connection& connection, const Twin& twin);
 
+// Whether the table is already partitioned as the twin would be. Call outside a transaction.
+[[nodiscard]] bool has_layout(pg::Connection& connection, const Twin& twin);
+
 // The locks of a swap.
 class SwapLocks {
  public:
   SwapLocks(pg::Connection& connection, const Twin& twin);
+  // Of that table alone.
+  explicit SwapLocks(const TableName& table);
 
   // Stops no writer, and may wait long enough for autovacuum to give way.
   [[nodiscard]] std::string displace_autovacuum_sql() const;
-  // Takes them all within `patience`, or fails with `timed_out`. Tries alternate in their order,
-  // since an application may reach the tables in either.
-  [[nodiscard]] std::string take_sql(int attempt, Seconds patience) const;
+  // Takes them all, or fails with `timed_out`. Tries grow more patient, and alternate in their
+  // order, since an application may reach the tables in either. If the worker then stalls for
+  // `pause_limit`, the server ends its session.
+  [[nodiscard]] std::string take_sql(int attempt, Seconds pause_limit) const;
+  // How long that try, counted from 1, may keep the application waiting for the locks.
+  [[nodiscard]] static Seconds patience(int attempt, Seconds pause_limit);
 
  private:
+  void add_table(const std::string& name);
+
   std::vector<std::string> exclusive_;
   std::string gentle_;
 };

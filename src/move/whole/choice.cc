@@ -1,0 +1,139 @@
+#include "move/whole/choice.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "move/whole/leaves.h"
+#include "os/log.h"
+#include "shard/fence_triggers.h"
+
+namespace ballast::move {
+namespace {
+
+using shard::Reach;
+
+const Setting whole_leaf_limit{
+    "whole_leaf_limit", "4GB", Setting::bytes,
+    "The largest partition or table that a move loads whole, under one snapshot; 0 for none"};
+
+// Below this, row by row is as quick and takes no lock.
+constexpr std::int64_t least_bytes = 1 << 20;
+
+bool may_be_whole(const Leg& leg, std::size_t index) {
+  const shard::Table& table = leg.tables[index].source();
+  const catalog::Move& move = leg.job.move();
+  return move.kind == catalog::Kind::slice && move.method != catalog::Method::dual_write &&
+         (table.partitioned || table.position) && !leg.follower.copied[index].bounds.contains(0);
+}
+
+bool has_default(const shard::Place& place) {
+  return std::ranges::count(place, "DEFAULT", &shard::Bounds::values) > 0;
+}
+
+// The source's leaves inside the slice that have not been begun.
+struct Covered {
+  const shard::Leaf* leaf = nullptr;
+  shard::Place place;
+  std::int64_t counterpart = 0;  // Or 0.
+};
+
+std::vector<Covered> covered_leaves(Leg& leg, std::size_t index) {
+  if (!may_be_whole(leg, index)) return {};
+  const MovingTable& table = leg.tables[index];
+  const auto reach = source_reach(leg, index);
+  const auto places = shard::leaf_places(leg.job.control(Side::source), table.source());
+  std::map<shard::Place, std::int64_t> counterparts;
+  for (auto& [leaf, place] : shard::leaf_places(leg.job.control(Side::target), table.target()))
+    counterparts[place] = leaf;
+  std::vector<Covered> covered;
+  for (const shard::Leaf& leaf : table.source().leaves) {
+    const shard::Place& place = places.at(leaf.oid);
+    if (reach.at(leaf.oid) != Reach::all || has_default(place) ||
+        leg.follower.copied[index].bounds.contains(leaf.oid)) {
+      continue;
+    }
+    covered.push_back({&leaf, place, counterparts.contains(place) ? counterparts[place] : 0});
+  }
+  return covered;
+}
+
+bool create_leaf(Job& job, const shard::Table& parent, const Covered& covered) {
+  pg::Connection& target = job.control(Side::target);
+  const shard::Bounds& bounds = covered.place.front();
+  const pg::Result owner = target.query(R"(
+    SELECT relowner::regrole FROM pg_class c JOIN pg_partitioned_table ON partrelid = c.oid
+    WHERE c.oid = $1 AND partdefid = 0 AND pg_get_partkeydef(c.oid) = $2)",
+                                        {parent.oid, bounds.key});
+  if (owner.empty()) return false;
+  try {
+    shard::alter_gently(
+        target, parent.name,
+        shard::check_claim_sql(job.transfer(Side::target), "false") +
+            fmt::format("CREATE TABLE {0} PARTITION OF {1} {2};"
+                        "ALTER TABLE {0} OWNER TO {3}, REPLICA IDENTITY {4}",
+                        covered.leaf->name, parent.name.sql(), bounds.values, owner[0].view(0),
+                        covered.leaf->full_identity ? "FULL" : "DEFAULT"),
+        job.wait_limit());
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::database) throw;
+    // Most likely the target has other bounds, which take these rows.
+    log::debug("move {}: creates no partition: {}", job.move().id, error.what());
+    return false;
+  }
+  log::info("move {}: created partition {} on shard \"{}\"", job.move().id, covered.leaf->name,
+            job.move().to);
+  return true;
+}
+
+}  // namespace
+
+std::map<std::int64_t, Reach> source_reach(Leg& leg, std::size_t table) {
+  return shard::leaf_reach(leg.job.control(Side::source), leg.tables[table].source(),
+                           leg.job.fleet().key, leg.job.cargo().source.slice);
+}
+
+bool create_missing_leaves(Leg& leg) {
+  bool created = false;
+  for (std::size_t index = 0; index < leg.tables.size(); ++index) {
+    for (const Covered& covered : covered_leaves(leg, index)) {
+      if (covered.counterpart == 0 && covered.place.size() == 1)
+        created |= create_leaf(leg.job, leg.tables[index].target(), covered);
+    }
+  }
+  if (created) shard::install_fence(leg.job.control(Side::target), leg.job.tables(Side::target));
+  return created;
+}
+
+std::vector<WholeLeaf> choose_whole_leaves(Leg& leg) {
+  Job& job = leg.job;
+  pg::Connection& target = job.control(Side::target);
+  std::vector<WholeLeaf> chosen;
+  for (std::size_t index = 0; index < leg.tables.size(); ++index) {
+    for (const Covered& covered : covered_leaves(leg, index)) {
+      if (covered.counterpart == 0 || covered.leaf->bytes < least_bytes ||
+          covered.leaf->bytes > job.settings().bytes(whole_leaf_limit)) {
+        continue;
+      }
+      const WholeLeaf leaf{
+          &leg, index, covered.leaf, covered.counterpart,
+          {ties_of(target, covered.counterpart).name,
+           fmt::format("{}_{}", shard::twin_schema(job.move().id), covered.counterpart)}};
+      if (replaceable(target, leaf)) chosen.push_back(leaf);
+    }
+  }
+  return chosen;
+}
+
+bool replaceable(pg::Connection& target, const WholeLeaf& leaf) {
+  const Ties ties = ties_of(target, leaf.target);
+  return ties.name == leaf.twin.table && !ties.referenced && !ties.referencing && !ties.published &&
+         !ties.beside_large_default && is_empty(target, ties.name) &&
+         shard::swap_obstacles(target, leaf.twin).empty();
+}
+
+bool is_empty(pg::Connection& target, const TableName& leaf) {
+  return target.execute(fmt::format("SELECT FROM ONLY {} LIMIT 1", leaf.sql())).empty();
+}
+
+}  // namespace ballast::move
