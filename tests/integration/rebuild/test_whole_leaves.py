@@ -1,0 +1,130 @@
+"""A move loads a partition that lies inside its slice whole, and truncates it afterwards."""
+
+import pytest
+
+from harness import Writers, owned_rows, rows, steps, stray_rows, wait_until
+from tests.integration.move.support import (
+    CLEANUP, MOVE, adopt, assert_aborted, assert_tidy, frozen_at, intact, kill_at, recorded,
+    under_load, waits_for_lock)
+from tests.integration.rebuild.rebuilding import assert_no_twins, definitions, oid, partitions
+
+TABLE = "CREATE TABLE t (k bigint, id bigint, v text, pad text, PRIMARY KEY (k, id))"
+RANGES = {"low": "FROM (MINVALUE) TO (100)", "one": "FROM (100) TO (150)",
+          "two": "FROM (150) TO (200)", "high": "FROM (200) TO (MAXVALUE)"}
+# A leaf must have a megabyte to be loaded whole.
+PAD = "repeat('x', 1900)"
+FILL = f"""INSERT INTO t SELECT k, id, md5(k || ' ' || id), {PAD} FROM keys, generate_series(1, 12) id
+           WHERE id < 3 OR k BETWEEN 100 AND 199"""
+
+
+def schema(bounds=RANGES, key="RANGE (k)"):
+    return f"{TABLE} PARTITION BY {key}; CREATE INDEX by_v ON t (v);" + "".join(
+        f"CREATE TABLE {name} PARTITION OF t FOR VALUES {bound};" for name, bound in bounds.items())
+
+
+def file_of(shard, leaf):
+    return shard.value("SELECT pg_relation_filenode(%s)", leaf)
+
+
+@pytest.mark.parametrize("version", [15, 18])
+def test_whole_partitions_are_loaded_bare_and_truncated(lab, version):
+    fleet = adopt(lab.fleet("a", "b", version=version), schema() + """
+        CREATE INDEX own ON one (id) WHERE id > 3; ALTER TABLE one SET (fillfactor = 90);
+        GRANT SELECT ON one TO app; COMMENT ON TABLE one IS 'kept'; CREATE VIEW ones AS TABLE one;
+        ALTER TABLE t ADD CHECK (id > 0) NOT VALID""", FILL)
+    a, b = fleet["a"], fleet["b"]
+    defined = definitions(b)
+    oids = {leaf: oid(b, leaf) for leaf in RANGES}
+    files = {leaf: file_of(a, leaf) for leaf in RANGES}
+    with under_load(fleet) as writers:
+        with frozen_at(fleet, "leaf-indexed") as worker:
+            # The parent is free while the leaf is being loaded.
+            b.sql("SET lock_timeout = '5s'; UPDATE t SET pad = '' WHERE pad IS NULL AND id < 0")
+            writers.wait_for(30)
+        worker.wait()
+        assert recorded(fleet, "rows_repaired") == 0
+    assert [leaf for leaf in RANGES if oid(b, leaf) != oids[leaf]] == ["one", "two"]
+    assert [leaf for leaf in RANGES if file_of(a, leaf) != files[leaf]] == ["one", "two"]
+    assert definitions(b) == defined
+    assert b.value("SELECT relallvisible FROM pg_class WHERE relname = 'two'") > 0
+    assert_no_twins(fleet)
+
+
+def test_killed_at_each_step(lab):
+    fleet = adopt(lab.fleet("a", "b"), schema(), FILL)
+    with Writers(fleet, range(90, 210), rate=200) as writers:
+        kill_at(fleet, "leaf-committed")
+        kill_at(fleet, "leaf-truncated", ("abort",))
+        fleet.run("abort")
+        assert_aborted(fleet)
+        for step, target in zip(steps.WHOLE_LOAD, "baba"):
+            move = (*MOVE[:3], target, *MOVE[4:])
+            kill_at(fleet, step, move)
+            writers.wait_for(10)
+            fleet.run(*move)
+            kill_at(fleet, "leaf-truncated", CLEANUP)
+            fleet.run(*CLEANUP)
+            assert fleet.owner(150) == target
+            assert_tidy(fleet)
+    assert_no_twins(fleet)
+
+
+def test_a_missing_partition_is_created_and_a_pin_stays(lab):
+    on_b = {name: bound for name, bound in RANGES.items() if name != "one"}
+    fleet = adopt(lab.fleet("a", "b"), schema(), FILL, schema_b=schema(on_b))
+    a, b = fleet["a"], fleet["b"]
+    before = owned_rows(fleet)
+    for target in "ba":
+        fleet.run("move", "--key", 160, "--to", target)
+        fleet.run(*CLEANUP)
+    kept = oid(b, "two"), file_of(a, "two")
+    assert "fault fired" in fleet.run(*MOVE, fault="leaf-committed:kill", check=False).stderr
+    wait_until(lambda: not fleet.catalog.sql("SELECT FROM ballast.live_claim"))
+    fleet.run(*MOVE)
+    fleet.run(*CLEANUP)
+    assert partitions(b) == partitions(a)
+    assert (oid(b, "two"), file_of(a, "two")) == kept and rows(a, "two").total() == 12
+    assert owned_rows(fleet) == before and not stray_rows(fleet)
+
+
+@pytest.mark.parametrize("kind", ["hash", "list"])
+def test_partitions_of_hashed_keys(lab, kind):
+    fleet = lab.fleet("a", "b")
+    a, b = fleet["a"], fleet["b"]
+    bucket_of = {key: bucket for key, bucket in a.sql(
+        "CREATE TEMP TABLE h (k bigint) PARTITION BY HASH (k);"
+        "SELECT k, r FROM generate_series(0, 39) k, generate_series(0, 3) r"
+        " WHERE satisfies_hash_partition('h'::regclass, 4, r, k::bigint)")}
+    bounds = {f"p{r}": f"WITH (modulus 4, remainder {r})" if kind == "hash" else
+              f"IN ({', '.join(str(key) for key in bucket_of if bucket_of[key] == r)})"
+              for r in range(4)}
+    fleet.everywhere(schema(bounds, f"{kind} (k)"))
+    a.sql(f"INSERT INTO t SELECT k, id, 'v', {PAD}"
+          " FROM generate_series(0, 39) k, generate_series(1, 100) id")
+    fleet.init({"t": "k"}, {"a": ["0..8"]}, key={"hash": "postgres", "buckets": 8}, shards="ab")
+    before = owned_rows(fleet)
+    oids = {leaf: oid(b, leaf) for leaf in bounds}
+    files = {leaf: file_of(a, leaf) for leaf in bounds}
+    # All of remainder 1, and half of remainder 2.
+    fleet.run("move", "1..3", "5", "--to", "b")
+    fleet.run(*CLEANUP)
+    assert [leaf for leaf in bounds if oid(b, leaf) != oids[leaf]] == ["p1"]
+    assert [leaf for leaf in bounds if file_of(a, leaf) != files[leaf]] == ["p1"]
+    assert rows(a, "p2") and rows(b, "p2")
+    assert owned_rows(fleet) == before and not stray_rows(fleet)
+
+
+def test_a_leaf_that_cannot_be_replaced_is_copied_by_rows(lab):
+    fleet = adopt(lab.fleet("a", "b"), schema() + "CREATE PUBLICATION feed FOR TABLE two", FILL)
+    a, b = fleet["a"], fleet["b"]
+    oids = [oid(b, leaf) for leaf in RANGES]
+    with intact(fleet), a.connect() as migration:
+        with frozen_at(fleet, "leaf-copied") as worker:
+            migration.pgconn.send_query(b"BEGIN; LOCK t; COMMIT")
+            wait_until(lambda: a.sql("SELECT FROM pg_locks WHERE NOT granted"))
+            b.sql("CREATE INDEX late ON one (pad) WHERE false")
+        worker.wait()
+        assert not waits_for_lock(a)
+        assert [oid(b, leaf) for leaf in RANGES] == oids
+        a.sql("DROP PUBLICATION feed")
+    assert_no_twins(fleet)
