@@ -79,7 +79,7 @@ def test_reclaim_gives_space_back_if_there_is_room(lab):
         return a.value("SELECT pg_total_relation_size('t')")
 
     def declare(free):
-        fleet.catalog.sql("UPDATE ballast.member SET capacity_bytes = %s WHERE name = 'a'",
+        fleet.catalog.sql("UPDATE ballast.member SET capacity = %s WHERE name = 'a'",
                           a.value("SELECT pg_database_size(current_database())") + free)
 
     bloated, before = size(), owned_rows(fleet)
