@@ -63,7 +63,7 @@ std::optional<Seconds> try_swap(Rounds& rounds, const Twin& twin, int attempt) {
   const Seconds limit = job.settings().duration(setting::pause_limit);
   const shard::SwapLocks locks(job.control(Side::source), twin);
   try {
-    job.control(Side::source).execute("SELECT;" + locks.displace_autovacuum_sql());
+    job.control(Side::source).execute(locks.displace_autovacuum_sql());
   } catch (const Error& error) {
     if (error.sqlstate() != "55P03") throw;
     return std::nullopt;

@@ -76,9 +76,10 @@ std::optional<Finding> try_step(pg::Connection& connection, const Twin& twin, co
     if (error.kind() != ErrorKind::database) throw;
     connection.execute("ROLLBACK TO step");
     const std::string reason = replace_all(error.what(), connection.label() + ": ", "");
+    const std::string remedy =
+        error.hint().empty() ? "Change that, or choose another layout." : error.hint();
     return finding(connection, twin, fmt::format("cannot create {}: {}", step.object, reason),
-                   fmt::format("{}{}Change that, or choose another layout.", error.detail(),
-                               error.detail().empty() ? "" : " "));
+                   std::string(trim(error.detail() + " " + remedy)));
   }
 }
 
