@@ -1,12 +1,42 @@
-"""Moves whole partitions with ballast, and in the same run by logical replication."""
+"""Moves a whole partition with ballast, and in the same run by logical replication."""
 
 import argparse
 from functools import partial
 
-from bench.contest import contest, report
-from bench.ledger import Ledger
-from bench.move import by_ballast, by_replication
+from bench import alternatives
+from bench.contest import Figures, contest, report
+from bench.ledger import ACCOUNTS, MOVED, Ledger
+from bench.move import by_ballast, by_replication, require_arrived
 from harness import Lab
+
+
+class PartitionedLedger(Ledger):
+    """The same rows and indexes, with the third that moves in partitions of its own."""
+
+    def __init__(self, lab: Lab, rows: int, version: int, moving: int) -> None:
+        super().__init__(lab, rows, version=version)
+        cuts = ["MINVALUE", *(MOVED * (n + 1) // moving for n in range(moving)), ACCOUNTS,
+                "MAXVALUE"]
+        leaves = "".join(f"CREATE TABLE part{n} PARTITION OF ledger FOR VALUES FROM ({low}) "
+                         f"TO ({high});" for n, (low, high) in enumerate(zip(cuts, cuts[1:])))
+        for template in self._templates:
+            template.sql(f"""
+                ALTER TABLE ledger RENAME TO plain;
+                CREATE TABLE ledger (LIKE plain) PARTITION BY RANGE (account_id); {leaves}
+                INSERT INTO ledger TABLE plain; DROP TABLE plain;
+                ALTER TABLE ledger ADD PRIMARY KEY (account_id, id);
+                CREATE INDEX ON ledger (updated_at)""")
+            template.sql("VACUUM (FREEZE, ANALYZE) ledger")
+
+
+def by_replicating_the_partition(ledger: PartitionedLedger) -> Figures:
+    """Its best case: it reads only the partition, and writes into empty indexes."""
+    with ledger.trial() as trial:
+        trial.fleet.everywhere("ALTER TABLE ledger RENAME TO parent;"
+                               "ALTER TABLE part0 RENAME TO ledger")
+        with alternatives.subscription(trial) as copy:
+            require_arrived(ledger, trial)
+        return {"replication of the partition: copy, s": copy}
 
 
 def main() -> None:
@@ -17,16 +47,21 @@ def main() -> None:
     parser.add_argument("--postgres", type=int, default=15)
     options = parser.parse_args()
     with Lab(durable=True) as lab:
-        ledger = Ledger(lab, options.rows, version=options.postgres, partitions=options.partitions)
+        plain = Ledger(lab, options.rows, version=options.postgres)
+        ledger = PartitionedLedger(lab, options.rows, options.postgres, options.partitions)
         print(f"{ledger.moved_rows:,} of {ledger.rows:,} rows; median (range)")
-        results = contest([partial(by_ballast, ledger), partial(by_replication, ledger)],
-                          options.runs)
-        results["ballast: copy, proof and cutover, s"] = list(map(sum, zip(
-            results["ballast: copy, s"], results["ballast: proof and cutover, s"])))
+        entries = [partial(by_ballast, ledger), partial(by_replication, plain)]
+        if options.partitions == 1:
+            entries.append(partial(by_replicating_the_partition, ledger))
+        results = contest(entries, options.runs)
+        results["ballast: copy and proof, s"] = [copy + proof for copy, proof in zip(
+            results["ballast: copy, s"], results["ballast: proof and cutover, s"])]
         report(results, {
             "copy, times as fast": ("replication: copy, s", "ballast: copy, s"),
-            "with proof, times as fast as its copy": (
-                "replication: copy, s", "ballast: copy, proof and cutover, s"),
+            "copy and proof, times as fast as its copy": ("replication: copy, s",
+                                                          "ballast: copy and proof, s"),
+            "copy, times as fast as its best case": ("replication of the partition: copy, s",
+                                                     "ballast: copy, s"),
             "cleanup, times as fast": ("replication: cleanup, s", "ballast: cleanup, s")})
 
 

@@ -11,4 +11,10 @@ RECONCILE = ["reconcile-chunk", "reconcile-deleted", "reconciled"]
 ABORT = ["claimed", "reclaimed", "capture-dropped", "chunk-deleted", "aborted"]
 CLEAN = ["claimed", "cleaning", "chunk-deleted", "deleted", "done"]
 
-ALL = sorted({*FORWARD, *RECONCILE, *ABORT, *CLEAN, "queue-trigger", "chunk-half-committed"})
+WHOLE_LOAD = ["leaf-copied", "leaf-indexed", "leaf-swapped", "leaf-committed"]
+REBUILD = ["twin-created", "chunk-committed", "index-built", "chunk-compared", "locked", "sealed",
+           "swapping", "swapped", "swap-recorded", "capture-dropped", "key-validated",
+           "workshop-closed"]
+
+ALL = sorted({*FORWARD, *RECONCILE, *ABORT, *CLEAN, *WHOLE_LOAD, *REBUILD, "leaf-truncated",
+              "queue-trigger", "chunk-half-committed"})

@@ -11,6 +11,7 @@
 #include "move/double_read.h"
 #include "move/settings.h"
 #include "move/verdict.h"
+#include "move/whole/load.h"
 #include "os/fault.h"
 #include "os/parallel.h"
 #include "pg/maintenance.h"
@@ -237,6 +238,7 @@ void copy_remaining(Rounds& rounds) {
   Legs legs = rounds.legs();
   std::erase_if(legs, [](const Leg* leg) { return leg->all_copied(); });
   if (legs.empty()) return;
+  load_whole_leaves(rounds, legs);
   Copier(rounds, legs).run();
   os::in_parallel(legs.size(), [&legs](std::size_t index) { analyze_grown(*legs[index]); });
 }

@@ -2,6 +2,7 @@
 
 #include "move/cutover.h"
 #include "move/dual/course.h"
+#include "move/rebuild/course.h"
 #include "move/rekey_course.h"
 #include "move/settle.h"
 
@@ -19,6 +20,7 @@ void Course::revert(Job& job) { undo(job); }
 
 std::unique_ptr<Course> course_of(const catalog::Move& move, std::size_t convoys) {
   if (move.kind == catalog::Kind::rekey) return rekey_course(convoys);
+  if (move.kind == catalog::Kind::rebuild) return rebuild_course();
   if (move.method == catalog::Method::dual_write) return dual_write_course();
   return std::make_unique<Course>();
 }

@@ -155,12 +155,13 @@ std::string MovingTable::copy_out(const std::string& from_where, const std::stri
                      format_option());
 }
 
-std::string MovingTable::copy_into(const std::string& table) const {
+std::string MovingTable::copy_into(const std::string& table, bool frozen) const {
   // Functions behind checks and indexes may rely on the path that the role normally has.
   return fmt::format(
-      "SET LOCAL search_path TO DEFAULT; COPY {} ({}) FROM STDIN{}; SET LOCAL search_path = "
+      "SET LOCAL search_path TO DEFAULT; COPY {} ({}) FROM STDIN (FORMAT {}, FREEZE {}); SET LOCAL "
+      "search_path = "
       "pg_catalog, pg_temp",
-      table, column_list(stored_, ""), format_option());
+      table, column_list(stored_, ""), binary_ ? "binary" : "text", frozen);
 }
 
 std::string MovingTable::row_value() const {

@@ -52,7 +52,8 @@ class MovingTable {
   [[nodiscard]] std::string copy_out(const std::string& from_where,
                                      const std::string& route = {}) const;
   [[nodiscard]] std::string copy_in() const { return copy_into(target_.name.sql()); }
-  [[nodiscard]] std::string copy_into(const std::string& table) const;
+  // `frozen` needs a table that the transaction itself has created.
+  [[nodiscard]] std::string copy_into(const std::string& table, bool frozen = false) const;
   // The columns that a copy carries: all but the generated ones.
   [[nodiscard]] const std::vector<shard::Column>& stored() const { return stored_; }
   // All columns by name, in a form that is the same on both servers.

@@ -6,6 +6,7 @@
 #include "move/chunker.h"
 #include "move/lanes.h"
 #include "move/settings.h"
+#include "move/whole/truncate.h"
 #include "os/fault.h"
 
 namespace ballast::move {
@@ -80,6 +81,9 @@ std::vector<std::int64_t> purge(Job& job, Side side, const std::vector<ShardedTa
                                 const Slice& slice) {
   std::vector<std::atomic<std::int64_t>> deleted(tables.size());
   std::vector<shard::Table> described = shard::describe_tables(job.control(side), tables);
+  for (std::size_t index = 0; index < described.size() && !slice.empty(); ++index)
+    deleted[index] = truncate_whole_leaves(job, side, described[index], slice);
+  described = shard::describe_tables(job.control(side), tables);
   // The fence keeps the rows where they are, but a rewrite of the table moves them to other pages.
   for (std::vector<std::int64_t> files; !slice.empty() && files != files_of(described);
        described = shard::describe_tables(job.control(side), tables)) {

@@ -41,10 +41,12 @@ std::vector<shard::Step> inspect(Job& job, pg::Connection& connection, const Twi
 void swap_and_commit(Job& job, pg::Connection& source, const Twin& twin, Seconds limit) {
   os::fault_point("sealed");
   source.set_deadline(after(limit * 2));
-  const std::string xid = source
-                              .execute(shard::check_claim_sql(job.transfer(Side::source), "false") +
-                                       "SELECT pg_current_xact_id()")[0]
-                              .text(0);
+  const std::string xid =
+      source
+          .execute("RESET enable_seqscan; RESET enable_hashjoin; RESET enable_mergejoin;" +
+                   shard::check_claim_sql(job.transfer(Side::source), "false") +
+                   "SELECT pg_current_xact_id()")[0]
+          .text(0);
   const std::vector<shard::Step> steps = inspect(job, source, twin);
   source.execute(shard::within_sql(
       limit, shard::statements_of(steps, {shard::Step::Kind::swap}) + guard_sql(twin, xid) +
@@ -57,36 +59,36 @@ void swap_and_commit(Job& job, pg::Connection& source, const Twin& twin, Seconds
   source.execute("COMMIT");
 }
 
+bool got_locks(pg::Connection& connection, const std::string& statements) {
+  try {
+    connection.execute(statements);
+    return true;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::timed_out || !connection.is_open()) throw;
+    if (connection.in_transaction()) connection.execute("ROLLBACK");
+    return false;
+  }
+}
+
 // Gives how long the table was locked, or nothing if the locks were not to be had.
 std::optional<Seconds> try_swap(Rounds& rounds, const Twin& twin, int attempt) {
   Job& job = rounds.job();
   const Seconds limit = job.settings().duration(setting::pause_limit);
   const shard::SwapLocks locks(job.control(Side::source), twin);
-  try {
-    job.control(Side::source).execute(locks.displace_autovacuum_sql());
-  } catch (const Error& error) {
-    if (error.sqlstate() != "55P03") throw;
-    return std::nullopt;
-  }
+  if (!got_locks(job.control(Side::source), locks.displace_autovacuum_sql())) return std::nullopt;
   rounds.rehearse_last(rounds.legs());
   // Under the lock, this session then has its plans and catalogs loaded.
-  rounds.run([&](Lane& lane) {
-    lane.source().execute("SET LOCAL enable_seqscan = on; SET LOCAL enable_hashjoin = on");
-    inspect(job, lane.source(), twin);
-  });
+  pg::Connection& source = rounds.main_lane().source();
+  inspect(job, source, twin);
   close_the_gap(rounds);
 
   const os::Uninterruptible to_the_end;
   const auto start = Clock::now();
-  // Under the lock nothing changes, so any snapshot will do, and the swap must see the latest.
-  const LastRound round{
-      rounds.legs(), os::random_token(), after(limit),
-      "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;" + locks.take_sql(attempt, limit)};
+  if (!got_locks(source, "BEGIN;" + locks.take_sql(attempt, limit))) return std::nullopt;
+  os::fault_point("locked");
   try {
-    if (!rounds.run_last(
-            round, [&](pg::Connection& source) { swap_and_commit(job, source, twin, limit); })) {
-      return std::nullopt;
-    }
+    rounds.run_last({rounds.legs(), os::random_token(), after(limit)},
+                    [&] { swap_and_commit(job, source, twin, limit); });
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::timed_out || dynamic_cast<const Restart*>(&error) != nullptr)
       throw;
@@ -134,9 +136,9 @@ void outlast_snapshots(Job& job, const std::function<void()>& meanwhile) {
       ORDER BY xact_start LIMIT 1)",
                                                {now});
     if (oldest.empty()) break;
-    const std::string holder = fmt::format("Process {} has had a transaction open for {}.",
-                                           oldest[0].view(0),
-                                           format_duration(Seconds(oldest[0].real(1))));
+    const std::string holder =
+        fmt::format("Process {} has had a transaction open for {}.", oldest[0].view(0),
+                    format_duration(Seconds(oldest[0].real(1))));
     if (Clock::now() >= deadline) {
       throw Error(ErrorKind::timed_out,
                   fmt::format("old snapshots on {} did not end in {}", connection.label(),

@@ -101,7 +101,8 @@ class Loader {
     return pg::pipe_copy(
         lane.source(), table.copy_out(Chunk{{&table, leaf.source}}.from_where()), lane.target(job),
         job.begin_changes(Side::target) + shard::open_workshop_sql(leaf.twin) +
-            shard::statements_of(structure, {Kind::table}) + table.copy_in(leaf.twin.name(), true),
+            shard::statements_of(structure, {Kind::table}) +
+            table.copy_into(leaf.twin.name().sql(), true),
         [&](pg::Volume batch) {
           job_.throttle().spend({batch.rows, batch.bytes, Clock::now() - busy_since, true});
           watch(job);
@@ -133,13 +134,16 @@ class Loader {
     const auto inspect = [&] {
       if (target.execute(read_layout_sql)[0].view(0) != leg.follower.target_layout)
         throw Restart("the definition or storage of a table changed");
-      statements = shard::statements_of(shard::swap_steps(target, leaf.twin), {Kind::swap, Kind::rest});
+      statements =
+          shard::statements_of(shard::swap_steps(target, leaf.twin), {Kind::swap, Kind::rest});
       return replaceable(target, leaf) && shard::structure_steps(target, leaf.twin) == structure;
     };
     const auto change = [&] {
       if (!is_empty(target, leaf.twin.table)) return false;
-      follower.target_layout =
-          target.execute(fmt::format("{} DROP SCHEMA {}; {}", statements, leaf.twin.schema, read_layout_sql))[0].text(0);
+      follower.target_layout = target
+                                   .execute(fmt::format("{} DROP SCHEMA {}; {}", statements,
+                                                        leaf.twin.schema, read_layout_sql))[0]
+                                   .text(0);
       return true;
     };
     if (!under_short_lock(leg.job, target, locks, inspect, change)) return false;

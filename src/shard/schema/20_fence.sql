@@ -131,7 +131,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
   running bigint := (SELECT min(move) FROM ballast.transfer WHERE fenced AND NOT switched);
 BEGIN
-  IF running IS NOT NULL THEN
+  IF running IS NOT NULL AND current_setting('ballast.mover', true) IS DISTINCT FROM 'on' THEN
     RAISE EXCEPTION 'cannot truncate "%" while move % copies its rows', TG_TABLE_NAME, running
       USING ERRCODE = 'object_in_use', HINT = 'Wait for the move to switch, or abort it.';
   END IF;

@@ -8,6 +8,5 @@ SELECT is_table, what FROM (
   UNION SELECT 3, true, 'ONLY ' || inhparent::regclass FROM given JOIN pg_inherits ON inhrelid = root
   UNION SELECT 4, true, final FROM part WHERE level = 0
   UNION SELECT 5, true, confrelid::regclass::text FROM foreign_key
-  UNION SELECT 6, true, twin FROM part WHERE level = 0
-  UNION SELECT 7, false, format('ALTER SEQUENCE %s OWNER TO %s', name, relowner::regrole) FROM owned_sequence
+  UNION SELECT 6, false, format('ALTER SEQUENCE %s OWNER TO %s', name, relowner::regrole) FROM owned_sequence
 ) locks(place, is_table, what) ORDER BY place, what

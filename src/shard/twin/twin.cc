@@ -162,6 +162,8 @@ SwapLocks::SwapLocks(pg::Connection& connection, const Twin& twin) {
       exclusive_.push_back(row.text(1));
     }
   }
+  // The last round still writes to the twin, which nobody else uses.
+  gentle_ += fmt::format("LOCK TABLE {} IN SHARE UPDATE EXCLUSIVE MODE;", twin.name().sql());
 }
 
 SwapLocks::SwapLocks(const TableName& table) { add_table(table.sql()); }
