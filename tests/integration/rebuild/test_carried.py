@@ -119,7 +119,7 @@ OBSTACLES = {
 
 def test_each_obstacle_is_named_before_any_shard_is_touched(fleet):
     for statement in OBSTACLES:
-        fleet["b"].superuser.sql(f"SET ROLE ballast; {statement}")
+        fleet["b"].superuser.sql(f"SET ROLE ballast; SET search_path = public; {statement}")
     before = [definitions(shard) for shard in fleet.shards.values()]
     refusal = fleet.fails(*by_hash(2))
     assert [named for named in OBSTACLES.values() if named not in refusal] == []

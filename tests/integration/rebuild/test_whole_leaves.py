@@ -31,7 +31,7 @@ def test_whole_partitions_are_loaded_bare_and_truncated(lab, version):
     fleet = adopt(lab.fleet("a", "b", version=version), schema() + """
         CREATE INDEX own ON one (id) WHERE id > 3; ALTER TABLE one SET (fillfactor = 90);
         GRANT SELECT ON one TO app; COMMENT ON TABLE one IS 'kept'; CREATE VIEW ones AS TABLE one;
-        ALTER TABLE t ADD CHECK (id > 0) NOT VALID""", FILL)
+        ALTER TABLE t ADD CHECK (id <> 0) NOT VALID""", FILL)
     a, b = fleet["a"], fleet["b"]
     defined = definitions(b)
     oids = {leaf: oid(b, leaf) for leaf in RANGES}
