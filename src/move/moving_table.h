@@ -40,7 +40,9 @@ class MovingTable {
   [[nodiscard]] std::string from(Side side = Side::source) const;
   // I3: the row is in the slice. The second form keeps the planner from scanning by the slice.
   [[nodiscard]] const std::string& in_slice() const { return slice_sql_; }
-  [[nodiscard]] std::string in_slice_unindexed() const { return slice_sql_ + " IS TRUE"; }
+  [[nodiscard]] std::string in_slice_unindexed() const {
+    return "coalesce(" + slice_sql_ + ", false)";
+  }
   // The row is in the slice and has one of the batch's identities.
   [[nodiscard]] std::string among(const Batch& batch) const;
   // The row comes after one bound and no later than the other.

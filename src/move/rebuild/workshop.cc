@@ -13,7 +13,6 @@ namespace {
 
 using shard::Step;
 using shard::Twin;
-using Kind = Step::Kind;
 
 struct Pending {
   std::int64_t number = 0;
@@ -27,7 +26,8 @@ bool exists(pg::Connection& connection, const Twin& twin) {
 }
 
 std::string blueprint(const std::vector<Step>& steps) {
-  return shard::statements_of(steps, {Kind::table, Kind::lookup, Kind::index, Kind::rest});
+  return shard::statements_of(
+      steps, {Step::Kind::table, Step::Kind::lookup, Step::Kind::index, Step::Kind::rest});
 }
 
 std::string claim_sql(const Job& job) {
@@ -38,7 +38,7 @@ std::vector<Pending> pending_steps(pg::Connection& connection, const Twin& twin)
   std::vector<Pending> pending;
   for (const pg::Row row : connection.execute("TABLE " + steps_table(twin) + " ORDER BY 1")) {
     pending.push_back({row.integer(0),
-                       {row.boolean(1) ? Kind::index : Kind::rest,
+                       {row.boolean(1) ? Step::Kind::index : Step::Kind::rest,
                         row.text(2),
                         {row.text(3), row.text(4)},
                         row.text(5)}});
@@ -71,7 +71,8 @@ void open_workshop(Job& job, const Twin& twin) {
                                 claim_sql(job), twin.table.sql()));
     const std::vector<Step> steps = shard::structure_steps(connection, twin);
     connection.execute(
-        shard::open_workshop_sql(twin) + shard::statements_of(steps, {Kind::table, Kind::lookup}) +
+        shard::open_workshop_sql(twin) +
+        shard::statements_of(steps, {Step::Kind::table, Step::Kind::lookup}) +
         fmt::format("{} COMMENT ON SCHEMA {} IS {};"
                     "CREATE TABLE {} (number integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,"
                     " is_index boolean, object text, schema text, relation text, statement text);",
@@ -89,7 +90,7 @@ void require_same_structure(Job& job, pg::Connection& connection, const Twin& tw
       "SELECT obj_description(to_regnamespace($1), 'pg_namespace')", {twin.schema});
   if (made[0].view(0) == blueprint(shard::structure_steps(connection, twin))) return;
   throw catalog::Abandon(
-      {ErrorKind::refused,
+      {ErrorStep::Kind::refused,
        fmt::format(R"(table "{}" on shard "{}" was altered while it was being rebuilt)",
                    twin.table.display(), job.move().from),
        "Its columns, constraints, indexes, partitions, storage or owner changed.",
@@ -115,7 +116,7 @@ void build_indexes(Rounds& rounds, const Twin& twin) {
     rounds.wait_while_held();
     keep_up();
     job.set_waiting("building " + pending.step.object);
-    if (pending.step.kind != Kind::index) {
+    if (pending.step.kind != Step::Kind::index) {
       run_step(job, twin, pending);
       continue;
     }
@@ -134,8 +135,8 @@ void build_indexes(Rounds& rounds, const Twin& twin) {
 std::string defer_steps_sql(const Twin& twin, const std::vector<Step>& steps) {
   std::vector<std::string> rows;
   for (const Step& step : steps) {
-    if (step.kind != Kind::index && step.kind != Kind::rest) continue;
-    rows.push_back(fmt::format("(DEFAULT, {}, {}, {}, {}, {})", step.kind == Kind::index,
+    if (step.kind != Step::Kind::index && step.kind != Step::Kind::rest) continue;
+    rows.push_back(fmt::format("(DEFAULT, {}, {}, {}, {}, {})", step.kind == Step::Kind::index,
                                sql::literal(step.object), sql::literal(step.relation.schema),
                                sql::literal(step.relation.name), sql::literal(step.statement)));
   }

@@ -18,7 +18,6 @@ namespace ballast::move {
 namespace {
 
 using shard::Step;
-using Kind = Step::Kind;
 
 // How long a leaf keeps its snapshot while the move is held (I6).
 constexpr Seconds longest_hold(10);
@@ -101,7 +100,7 @@ class Loader {
     return pg::pipe_copy(
         lane.source(), table.copy_out(Chunk{{&table, leaf.source}}.from_where()), lane.target(job),
         job.begin_changes(Side::target) + shard::open_workshop_sql(leaf.twin) +
-            shard::statements_of(structure, {Kind::table}) +
+            shard::statements_of(structure, {Step::Kind::table}) +
             table.copy_into(leaf.twin.name().sql(), true),
         [&](pg::Volume batch) {
           job_.throttle().spend({batch.rows, batch.bytes, Clock::now() - busy_since, true});
@@ -113,7 +112,7 @@ class Loader {
   void index(pg::Connection& target, const WholeLeaf& leaf, const std::vector<Step>& structure) {
     target.execute(shard::usual_path_sql);
     for (const Step& step : structure) {
-      if (step.kind == Kind::table) continue;
+      if (step.kind == Step::Kind::table) continue;
       const auto start = Clock::now();
       pg::execute_watched(target, step.statement, [&] { watch(leaf.leg->job); });
       job_.throttle().spend({0, 0, Clock::now() - start});
@@ -134,8 +133,8 @@ class Loader {
     const auto inspect = [&] {
       if (target.execute(read_layout_sql)[0].view(0) != leg.follower.target_layout)
         throw Restart("the definition or storage of a table changed");
-      statements =
-          shard::statements_of(shard::swap_steps(target, leaf.twin), {Kind::swap, Kind::rest});
+      statements = shard::statements_of(shard::swap_steps(target, leaf.twin),
+                                        {Step::Kind::swap, Step::Kind::rest});
       return replaceable(target, leaf) && shard::structure_steps(target, leaf.twin) == structure;
     };
     const auto change = [&] {
