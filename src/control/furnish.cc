@@ -184,7 +184,7 @@ DumpScope without_whole_tables(const Fleet& fleet, pg::Connection& model) {
   const std::vector<std::string> objects = model
                                                .query(R"(
     WITH RECURSIVE gone(classid, objid) AS (
-      SELECT tableoid, oid FROM unnest($1::text[]) name JOIN pg_class ON oid = to_regclass(name)
+      SELECT tableoid, oid FROM unnest($1::text[]) name, pg_class WHERE oid = to_regclass(name)
       UNION SELECT tableoid, oid FROM pg_namespace WHERE nspname = ANY ($2)
       UNION SELECT further.* FROM gone g, LATERAL (
         SELECT d.classid, d.objid FROM pg_depend d

@@ -16,10 +16,10 @@ constexpr const char* describe_sql = R"(
   FROM found, pg_identify_object(classid, objid, 0) o WHERE objid >= 16384)";
 
 constexpr const char* seeds_sql = R"(
-  WITH schemas AS (SELECT tableoid, oid FROM unnest($2::text[]) name
-                   JOIN pg_namespace ON oid = to_regnamespace(name)),
+  WITH schemas AS (SELECT tableoid, oid FROM unnest($2::text[]) name, pg_namespace
+                   WHERE oid = to_regnamespace(name)),
   found(classid, objid) AS (
-    SELECT tableoid, oid FROM unnest($1::text[]) name JOIN pg_class ON oid = to_regclass(name)
+    SELECT tableoid, oid FROM unnest($1::text[]) name, pg_class WHERE oid = to_regclass(name)
     UNION ALL SELECT * FROM schemas
     UNION ALL SELECT classid, objid FROM schemas s
     JOIN pg_depend d ON (d.refclassid, d.refobjid) = (s.tableoid, s.oid)
