@@ -42,6 +42,9 @@ std::vector<RouterState> load_routers(pg::Connection& catalog) {
 
 std::optional<std::string> holds_cutover(const std::vector<RouterState>& routers,
                                          const Settings& settings, const Move& move) {
+  if (move.method == Method::dual_write && before_switch(move.stage)) {
+    if (auto reason = holds_dual_write(routers, move.notice)) return reason;
+  }
   for (const RouterState& router : routers) {
     if (router.leased && router.live && router.notice < move.notice) {
       return fmt::format("router \"{}\" does not guard the slice yet", router.name);

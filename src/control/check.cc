@@ -99,7 +99,7 @@ void check_rows(const Fleet& fleet, pg::Connection& catalog, const shard::Holder
                 const std::string& name, Findings& findings) {
   std::vector<Slice> held = {holder.owned};
   for (const catalog::Move& move : catalog::load_open_moves(catalog)) {
-    if (move.from != name && move.to != name) continue;
+    if (move.kind != catalog::Kind::slice || (move.from != name && move.to != name)) continue;
     held.push_back(move.slice.ways ? Slice{.keys = {move.slice.ways->key}} : move.slice);
   }
   try {

@@ -21,6 +21,7 @@ std::optional<std::vector<catalog::Move>> forgotten_moves(const shard::Identity&
   std::set<std::int64_t> excused = {0};
   std::vector<catalog::Move> finished;
   for (const catalog::Move& move : moves) {
+    if (move.kind != catalog::Kind::slice) continue;
     if (move.from != shard.name && move.to != shard.name) continue;
     if (!move.unfinished()) {
       if (published(move.stage)) finished.push_back(move);

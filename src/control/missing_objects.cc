@@ -13,7 +13,8 @@ namespace {
 constexpr const char* describe_sql = R"(
   SELECT DISTINCT classid::text || ' ' || objid::text, classid::regclass,
     CASE WHEN o.type !~ 'index$' THEN o.identity ELSE '' END
-  FROM found, pg_identify_object(classid, objid, 0) o WHERE objid >= 16384)";
+  FROM found, pg_identify_object(classid, objid, 0) o
+  WHERE objid >= 16384 AND o.schema IS DISTINCT FROM 'pg_toast')";
 
 constexpr const char* seeds_sql = R"(
   WITH schemas AS (SELECT tableoid, oid FROM unnest($2::text[]) name, pg_namespace

@@ -46,7 +46,7 @@ class Boundaries {
       : map_(map) {
     for (const Span& span : map.spans) add(span.shard, span.range);
     for (const catalog::Move& move : moves) {
-      if (!move.unfinished()) continue;
+      if (!move.unfinished() || move.kind != catalog::Kind::slice) continue;
       for (const Range range : move.slice.ranges.ranges()) add(move.from, range);
       keys_.insert(move.slice.keys.begin(), move.slice.keys.end());
     }

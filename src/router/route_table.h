@@ -13,6 +13,9 @@ namespace ballast::router {
 // A shard's place in a router's list. It never comes to mean another database.
 using ShardId = std::uint32_t;
 
+// Stands for the moves of a rekey, which carry every key.
+inline constexpr std::uint32_t rekeying = UINT32_MAX;
+
 struct Route {
   ShardId shard = 0;
   std::uint32_t move = 0;  // The move that carries the key, or 0.

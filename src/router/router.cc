@@ -188,7 +188,7 @@ bool Reader::vouches_for(const View& used, ShardId shard, std::string_view key, 
 }
 
 void Reader::note_read(const View& view, Route route, std::string_view key) {
-  if (route.move == 0 || moving_reads_++ % reads_per_sample != 0) return;
+  if (route.move == 0 || route.move == rekeying || moving_reads_++ % reads_per_sample != 0) return;
   std::string canonical = canonical_key(view.fleet.key, key);
   const std::scoped_lock lock(router_.mutex_);
   std::vector<std::string>& pending = router_.samples_[route.move];

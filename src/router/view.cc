@@ -23,14 +23,22 @@ constexpr const char* head_sql = R"(
   FROM ballast.fleet f)";
 
 // A slice stays guarded until its target has taken it over, a moment after the map names it.
-std::vector<MovingSlice> load_moving_slices(pg::Connection& catalog) {
+std::vector<MovingSlice> moving_slices(const std::vector<catalog::Move>& moves) {
   std::vector<MovingSlice> moving;
-  for (catalog::Move& move : catalog::load_open_moves(catalog)) {
-    if (move.stage != Stage::planned && move.unfinished()) {
-      moving.push_back({static_cast<std::uint32_t>(move.id), std::move(move.slice)});
+  for (const catalog::Move& move : moves) {
+    if (move.stage == Stage::planned || !move.unfinished()) continue;
+    // Its slices are in terms of a key that the map may have left already.
+    if (move.kind == catalog::Kind::rekey) return {{rekeying, {RangeSet(Range{})}}};
+    if (move.kind == catalog::Kind::slice) {
+      moving.push_back({static_cast<std::uint32_t>(move.id), move.slice});
     }
   }
   return moving;
+}
+
+bool written_twice(const catalog::Move& move) {
+  return move.method == catalog::Method::dual_write && move.stage >= Stage::copying &&
+         move.stage <= Stage::switched;
 }
 
 // A name that has come to mean another database gets a new id, and so connections of its own.
@@ -101,17 +109,22 @@ std::shared_ptr<const View> load_view(pg::Connection& catalog,
   const pg::Result head = catalog.execute(head_sql);
   Fleet fleet = catalog::load_fleet(catalog);
   Map map = catalog::load_map(catalog);
-  const std::vector<MovingSlice> moving = load_moving_slices(catalog);
+  const std::vector<catalog::Move> moves = catalog::load_open_moves(catalog);
   snapshot.commit();
 
   std::vector<std::string> names = known ? known->names : std::vector<std::string>();
   std::vector<ShardId> members;
   members.reserve(fleet.shards.size());
   for (const Shard& shard : fleet.shards) members.push_back(id_for(shard, known.get(), names));
-  RouteTable routes(fleet.key, map, names, moving, catalog::locator(catalog, fleet.key));
+  RouteTable routes(fleet.key, map, names, moving_slices(moves),
+                    catalog::locator(catalog, fleet.key));
   View view{std::move(fleet), std::move(map),     head[0].integer(0), head[0].text(1),
             std::move(names), std::move(members), std::move(routes)};
   follow_keys(view, known.get());
+  for (const catalog::Move& move : moves) {
+    if (!written_twice(move)) continue;
+    view.dual_writes.push_back({move.id, move.slice, view.id_of(move.from), view.id_of(move.to)});
+  }
   return std::make_shared<const View>(std::move(view));
 }
 

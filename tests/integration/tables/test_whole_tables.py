@@ -79,7 +79,7 @@ def test_the_guide(lab, version):
           "CREATE UNIQUE INDEX ON shard0005.settings (owner)")
     assert "unique index USING btree (owner)" in fleet.fails("move", "5", "--to", "a")
     a.sql("DROP SCHEMA shard0005 CASCADE")
-    assert fleet.run("move", "5", "--to", "a", fault="furnish.created", check=False).returncode < 0
+    assert fleet.run("move", "5", "--to", "a", fault="furnish.created:kill", check=False).returncode < 0
     assert "shard0005.users" not in tables_on(a)
     fleet.run("move", "5", "--to", "a", *FAST)
     assert rows(a, "shard0005.users") == rows(c, "shard0005.users")
@@ -108,7 +108,7 @@ def test_buckets_move_and_roll_back_under_load(lab):
             copy.write_row((1, 1, "of another bucket, yet this table's"))
         assert client.execute("SELECT count(*) FROM t_12 WHERE k = %s", [1]).fetchall() == [(1,)]
         with pytest.raises(psycopg.errors.FeatureNotSupported, match="cannot span shards"):
-            client.execute("SELECT FROM t_0, t_15")
+            client.execute("SELECT FROM t_0, t_15", prepare=False)
     assert "Move the key's bucket" in fleet.fails("move", "--key", "7", "--to", "b")
     assert "whole tables" in fleet.fails("salt", "7", "--by", "id", "--ways", "2")
 
