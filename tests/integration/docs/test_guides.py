@@ -1,5 +1,7 @@
 """Types the guides' commands into a shell. Other guides are followed beside their subject."""
 
+import json
+
 from harness import STANDARD_TABLE, Writers, free_port, leftovers, owned_rows, rows, stray_rows
 from harness.guide import Guide
 
@@ -12,7 +14,7 @@ def test_a_first_rebalance_evens_out_the_fleet_under_writers(lab):
     port = free_port()
     guide = Guide("first-rebalance.md", fleet, {"6432": port, '"app"': '"ballast"'})
     guide.run("1. Describe the fleet", "2. Adopt it", "3. Let the application follow the map")
-    fleet.set(double_read_window="0")
+    fleet.set(double_read_window="0", max_rate="unlimited")
     guide.run("4. Add a shard, and plan")
     proxy = f"host=127.0.0.1 port={port} user=ballast password=secret"
     with Writers(fleet, rate=20, via=proxy) as writers:
@@ -44,6 +46,7 @@ def test_adopting_and_changing_a_fleet(lab):
 def test_moving_and_planning(lab):
     fleet = lab.standard_fleet(names=("a", "b", "c", "d"))
     before = owned_rows(fleet)
+    fleet.set(max_rate="unlimited")
     moving = Guide("moving.md", fleet, {"0..64 128..192": "0..8", "--key 42": "--key 9"})
     moving.run("Moving data")
     assert (fleet.owner(1), fleet.owner(9)) == ("b", "c") and rows(fleet["d"])
@@ -57,7 +60,20 @@ def test_moving_and_planning(lab):
 
 
 def test_serving_and_routing(fleet):
+    stores = " --redis redis://127.0.0.1 --etcd http://127.0.0.1:2379"
+    Guide("routing.md", fleet, {stores: ""}).run("Exporting the map")
+    assert json.loads((fleet.folder / "map.json").read_text())["shards"] == ["a", "b"]
+    Guide("proxy.md", fleet, {"6432": free_port()}).run("The proxy")
+    assert [router["name"] for router in fleet.json("status")["routers"]] == ["proxy"]
     printed = Guide("serve.md", fleet, {
         "ballast serve   ": "ballast serve --listen 127.0.0.1:0"}).run("ballast serve")
     assert "Dashboard: http://127.0.0.1:" in printed
     assert fleet.json("config", "show")["settings"]["autopilot"]["value"] == "on"
+
+
+def test_salting_a_key(fleet):
+    before = owned_rows(fleet)
+    Guide("hot-keys.md", fleet, {"--ways 4": "--ways 2"}).run("Salting a key")
+    assert [(move["from"], move["to"]) for move in fleet.json("status")["moves"]] == [
+        ("a", "b"), ("b", "a")]
+    assert owned_rows(fleet) == before
