@@ -5,8 +5,6 @@
 #include <algorithm>
 
 #include "move/whole/leaves.h"
-#include "os/log.h"
-#include "shard/fence_triggers.h"
 
 namespace ballast::move {
 namespace {
@@ -31,11 +29,10 @@ bool has_default(const shard::Place& place) {
   return std::ranges::count(place, "DEFAULT", &shard::Bounds::values) > 0;
 }
 
-// The source's leaves inside the slice that have not been begun.
+// A source leaf inside the slice that has not been begun, and the target's leaf of the same bounds.
 struct Covered {
   const shard::Leaf* leaf = nullptr;
-  shard::Place place;
-  std::int64_t counterpart = 0;  // Or 0.
+  std::int64_t counterpart = 0;
 };
 
 std::vector<Covered> covered_leaves(Leg& leg, std::size_t index) {
@@ -49,41 +46,13 @@ std::vector<Covered> covered_leaves(Leg& leg, std::size_t index) {
   std::vector<Covered> covered;
   for (const shard::Leaf& leaf : table.source().leaves) {
     const shard::Place& place = places.at(leaf.oid);
-    if (reach.at(leaf.oid) != Reach::all || has_default(place) ||
+    if (reach.at(leaf.oid) != Reach::all || has_default(place) || !counterparts.contains(place) ||
         leg.follower.copied[index].bounds.contains(leaf.oid)) {
       continue;
     }
-    covered.push_back({&leaf, place, counterparts.contains(place) ? counterparts[place] : 0});
+    covered.push_back({&leaf, counterparts[place]});
   }
   return covered;
-}
-
-bool create_leaf(Job& job, const shard::Table& parent, const Covered& covered) {
-  pg::Connection& target = job.control(Side::target);
-  const shard::Bounds& bounds = covered.place.front();
-  const pg::Result owner = target.query(R"(
-    SELECT relowner::regrole FROM pg_class c JOIN pg_partitioned_table ON partrelid = c.oid
-    WHERE c.oid = $1 AND partdefid = 0 AND pg_get_partkeydef(c.oid) = $2)",
-                                        {parent.oid, bounds.key});
-  if (owner.empty()) return false;
-  try {
-    shard::alter_gently(
-        target, parent.name,
-        shard::check_claim_sql(job.transfer(Side::target), "false") +
-            fmt::format("CREATE TABLE {0} PARTITION OF {1} {2};"
-                        "ALTER TABLE {0} OWNER TO {3}, REPLICA IDENTITY {4}",
-                        covered.leaf->name, parent.name.sql(), bounds.values, owner[0].view(0),
-                        covered.leaf->full_identity ? "FULL" : "DEFAULT"),
-        job.wait_limit());
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::database) throw;
-    // Most likely the target has other bounds, which take these rows.
-    log::debug("move {}: creates no partition: {}", job.move().id, error.what());
-    return false;
-  }
-  log::info("move {}: created partition {} on shard \"{}\"", job.move().id, covered.leaf->name,
-            job.move().to);
-  return true;
 }
 
 }  // namespace
@@ -93,30 +62,21 @@ std::map<std::int64_t, Reach> source_reach(Leg& leg, std::size_t table) {
                            leg.job.fleet().key, leg.job.cargo().source.slice);
 }
 
-bool create_missing_leaves(Leg& leg) {
-  bool created = false;
-  for (std::size_t index = 0; index < leg.tables.size(); ++index) {
-    for (const Covered& covered : covered_leaves(leg, index)) {
-      if (covered.counterpart == 0 && covered.place.size() == 1)
-        created |= create_leaf(leg.job, leg.tables[index].target(), covered);
-    }
-  }
-  if (created) shard::install_fence(leg.job.control(Side::target), leg.job.tables(Side::target));
-  return created;
-}
-
 std::vector<WholeLeaf> choose_whole_leaves(Leg& leg) {
   Job& job = leg.job;
   pg::Connection& target = job.control(Side::target);
   std::vector<WholeLeaf> chosen;
   for (std::size_t index = 0; index < leg.tables.size(); ++index) {
     for (const Covered& covered : covered_leaves(leg, index)) {
-      if (covered.counterpart == 0 || covered.leaf->bytes < least_bytes ||
+      if (covered.leaf->bytes < least_bytes ||
           covered.leaf->bytes > job.settings().bytes(whole_leaf_limit)) {
         continue;
       }
       const WholeLeaf leaf{
-          &leg, index, covered.leaf, covered.counterpart,
+          &leg,
+          index,
+          covered.leaf,
+          covered.counterpart,
           {ties_of(target, covered.counterpart).name,
            fmt::format("{}_{}", shard::twin_schema(job.move().id), covered.counterpart)}};
       if (replaceable(target, leaf)) chosen.push_back(leaf);

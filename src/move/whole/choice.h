@@ -22,10 +22,6 @@ struct WholeLeaf {
 // What the leg's slice reaches of one table's source leaves.
 [[nodiscard]] std::map<std::int64_t, shard::Reach> source_reach(Leg& leg, std::size_t table);
 
-// Creates the partitions that lie inside the slice and that the target has no place for. Says
-// whether there were any.
-bool create_missing_leaves(Leg& leg);
-
 // The leaves that have not been begun and are worth it, whose counterparts can be replaced.
 [[nodiscard]] std::vector<WholeLeaf> choose_whole_leaves(Leg& leg);
 

@@ -227,9 +227,6 @@ void skip_other_leaves(const Legs& legs, std::size_t table) {
 }  // namespace
 
 void load_whole_leaves(Rounds& rounds, const Legs& legs) {
-  for (Leg* const leg : legs) {
-    if (create_missing_leaves(*leg)) throw Restart("partitions were created");
-  }
   // Under a cap, a whole leaf would be no quicker, and would only hold its snapshot for longer.
   if (const ChunkLimit cap = rounds.job().throttle().chunk_limit(); cap.rows > 0 || cap.bytes > 0)
     return;

@@ -60,7 +60,7 @@
   FROM given, publication WHERE new_key IS NOT NULL AND NOT pubviaroot AND NOT puballtables
   UNION
   SELECT format('role %s does not own %s, which must be changed too', current_user, pg_describe_object(classid, objid, 0)),
-    format('GRANT %s TO %I;', owner::regrole, current_user)
+    format('Give it an owner of which role %s is a member, or drop it for now.', current_user)
   FROM altered WHERE NOT pg_has_role(owner, 'USAGE')
   UNION
   SELECT format('role %s may not create tables in schema "%s"', current_user, nspname),
@@ -72,6 +72,11 @@
   FROM tree t, LATERAL (SELECT t.relacl UNION ALL SELECT attacl FROM pg_attribute WHERE attrelid = t.oid) l(acl),
     aclexplode(acl) a
   WHERE t.kept AND a.grantor <> t.relowner
+  UNION
+  -- A move leaves a row without a key where it is, but a twin must get every row.
+  SELECT format('column "%s" identifies its rows and may be NULL, so changes of such a row could not be followed', a.attname),
+    'Make the column NOT NULL, or give the table a primary key.'
+  FROM given JOIN pg_attribute a ON a.attrelid = root AND a.attname = ANY (identity) AND NOT a.attnotnull
   UNION
   SELECT format('index "%s" is not valid', model_name), 'Finish it, or drop it.' FROM part_index WHERE NOT indisvalid
   UNION

@@ -33,16 +33,18 @@ def test_each_layout_takes_every_row(fleet):
 
 def test_rows_without_a_key_and_values_that_need_quoting(lab):
     fleet = adopt(lab.fleet("a", "b"),
-                  'CREATE TABLE t (k bigint, "it\'s" text); ALTER TABLE t REPLICA IDENTITY FULL',
-                  "INSERT INTO t SELECT nullif(k, 7), 'o''clock' FROM keys, generate_series(1, 2)")
+                  """CREATE TABLE t (k bigint, id serial, "it's" text);
+                     ALTER TABLE t REPLICA IDENTITY FULL""",
+                  """INSERT INTO t (k, "it's") SELECT nullif(k, 7), 'o''clock' FROM keys""")
+    a = fleet["a"]
     command = ("repartition", "t", "--by", "list(it's)", "--value", "o'clock", "--shard", "a")
+    assert 'column "k" identifies its rows and may be NULL' in fleet.fails(*command)
+    a.sql("""ALTER TABLE t ADD PRIMARY KEY (id, "it's")""")
     fleet.run(*command, "--hold")
-    fleet["a"].sql("UPDATE t SET \"it's\" = 'late' WHERE k IS NULL")
-    before = owned_rows(fleet)
+    a.sql("""UPDATE t SET "it's" = 'late' WHERE k IS NULL""")
+    before = rows(a)
     fleet.run(*command)
-    assert owned_rows(fleet) == before and rows(fleet["a"], "t_default").total() == 2
-    fleet.run("repartition", "t", "--by", "map", "--shard", "a")
-    assert owned_rows(fleet) == before and rows(fleet["a"], "t_default").total() == 2
+    assert rows(a) == before and a.sql("SELECT k FROM t_default") == [(None,)]
 
 
 BAD_INPUT = {

@@ -5,7 +5,7 @@ import pytest
 from harness import Writers, owned_rows, rows, steps, stray_rows, wait_until
 from tests.integration.move.support import (
     CLEANUP, MOVE, adopt, assert_aborted, assert_tidy, frozen_at, intact, kill_at, recorded,
-    under_load, waits_for_lock)
+    under_load)
 from tests.integration.rebuild.rebuilding import assert_no_twins, definitions, oid, partitions
 
 TABLE = "CREATE TABLE t (k bigint, id bigint, v text, pad text, PRIMARY KEY (k, id))"
@@ -118,13 +118,10 @@ def test_a_leaf_that_cannot_be_replaced_is_copied_by_rows(lab):
     fleet = adopt(lab.fleet("a", "b"), schema() + "CREATE PUBLICATION feed FOR TABLE two", FILL)
     a, b = fleet["a"], fleet["b"]
     oids = [oid(b, leaf) for leaf in RANGES]
-    with intact(fleet), a.connect() as migration:
+    with intact(fleet):
         with frozen_at(fleet, "leaf-copied") as worker:
-            migration.pgconn.send_query(b"BEGIN; LOCK t; COMMIT")
-            wait_until(lambda: a.sql("SELECT FROM pg_locks WHERE NOT granted"))
             b.sql("CREATE INDEX late ON one (pad) WHERE false")
         worker.wait()
-        assert not waits_for_lock(a)
         assert [oid(b, leaf) for leaf in RANGES] == oids
         a.sql("DROP PUBLICATION feed")
     assert_no_twins(fleet)
