@@ -19,16 +19,22 @@ using shard::Twin;
 // A snapshot from before the swap sees the twin as it was then, a round behind the table. This
 // keeps a transaction that still has one from writing on that basis.
 std::string guard_sql(const Twin& twin, const std::string& swap_xid) {
+  // A partition does not inherit a statement trigger, and may be written by name.
+  const std::string on_each_part =
+      fmt::format(R"(DECLARE part regclass; BEGIN
+    FOR part IN SELECT {1}::regclass UNION SELECT relid FROM pg_partition_tree({1}) LOOP
+      EXECUTE format($$CREATE TRIGGER ballast_gate_rebuilt BEFORE INSERT OR UPDATE OR DELETE ON %s
+        WHEN (current_setting('transaction_isolation') IN ('repeatable read', 'serializable')
+              AND NOT pg_visible_in_snapshot('{2}', pg_current_snapshot()))
+        EXECUTE FUNCTION {0}.refuse_old_snapshot()$$, part);
+    END LOOP; END)",
+                  twin.schema, sql::literal(twin.table.sql()), swap_xid);
   return fmt::format(R"(
-    CREATE FUNCTION {0}.refuse_old_snapshot() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    CREATE FUNCTION {}.refuse_old_snapshot() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
       RAISE EXCEPTION 'could not serialize access: table "%" was rebuilt after this transaction began',
         TG_TABLE_NAME USING ERRCODE = 'serialization_failure', HINT = 'Run the transaction again.';
-    END $$;
-    CREATE TRIGGER ballast_gate_rebuilt BEFORE INSERT OR UPDATE OR DELETE ON {1}
-    WHEN (current_setting('transaction_isolation') IN ('repeatable read', 'serializable')
-          AND NOT pg_visible_in_snapshot('{2}', pg_current_snapshot()))
-    EXECUTE FUNCTION {0}.refuse_old_snapshot();)",
-                     sql::identifier(twin.schema), twin.table.sql(), swap_xid);
+    END $$; DO {};)",
+                     twin.schema, sql::literal(on_each_part));
 }
 
 // Gives the steps, as the table is now.

@@ -112,8 +112,10 @@ def test_the_application_comes_first(fleet):
         worker.wait_frozen()
         worker.thaw()
         wait_until(lambda: partitions(a), "the swap")
-        with pytest.raises(psycopg.errors.SerializationFailure):
-            old.execute("DELETE FROM t WHERE false")
+        for table in "t", "t_p1":
+            with pytest.raises(psycopg.errors.SerializationFailure):
+                old.execute(f"SAVEPOINT s; DELETE FROM {table} WHERE false")
+            old.execute("ROLLBACK TO s")
         old.execute("ROLLBACK")
         worker.wait()
     assert_no_twins(fleet)

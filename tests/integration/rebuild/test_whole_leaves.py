@@ -125,3 +125,26 @@ def test_a_leaf_that_cannot_be_replaced_is_copied_by_rows(lab):
         assert [oid(b, leaf) for leaf in RANGES] == oids
         a.sql("DROP PUBLICATION feed")
     assert_no_twins(fleet)
+
+
+def test_a_bucket_s_own_table(lab):
+    fleet = lab.fleet("a", "b")
+    a, b = fleet["a"], fleet["b"]
+    for bucket in 0, 1:
+        a.sql(f"""{TABLE.replace(" t ", f" t_{bucket} ")}; CREATE INDEX ON t_{bucket} (v);
+                  INSERT INTO t_{bucket} SELECT k, id, 'v', {PAD}
+                  FROM generate_series({bucket}, 99, 2) k, generate_series(1, 12) id""")
+    fleet.init({"t_{bucket}": "k"}, {"a": ["0..2"]}, key={"hash": "none", "buckets": 2},
+               shards="ab")
+    move = ("move", "1", *MOVE[2:])
+    with Writers(fleet, range(1, 100, 2), table="t_1", rate=200) as writers:
+        assert len(fleet.json("reclaim", "t_{bucket}")["tables"]) == 2
+        before = file_of(a, "t_1")
+        kill_at(fleet, "leaf-committed", move)
+        fleet.run(*move)
+        writers.wait_for(20)
+        fleet.run(*CLEANUP)
+    assert writers.redirects and rows(a, "t_0").total() == 600
+    assert a.value("SELECT pg_relation_filenode(to_regclass('t_1'))") != before
+    assert b.value("SELECT count(*) FROM pg_indexes WHERE tablename = 't_1'") == 2
+    assert_no_twins(fleet)
