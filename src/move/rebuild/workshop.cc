@@ -90,7 +90,7 @@ void require_same_structure(Job& job, pg::Connection& connection, const Twin& tw
       "SELECT obj_description(to_regnamespace($1), 'pg_namespace')", {twin.schema});
   if (made[0].view(0) == blueprint(shard::structure_steps(connection, twin))) return;
   throw catalog::Abandon(
-      {ErrorStep::Kind::refused,
+      {ErrorKind::refused,
        fmt::format(R"(table "{}" on shard "{}" was altered while it was being rebuilt)",
                    twin.table.display(), job.move().from),
        "Its columns, constraints, indexes, partitions, storage or owner changed.",
