@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -40,7 +41,7 @@ def test_the_c_library_follows_moves_even_when_frozen(fleet, tmp_path):
     fleet.set(double_read_window="0", router_lease="1s", routers="append")
     fleet.everywhere("GRANT ALL ON t TO app")
     subprocess.run(["cc", "-Wall", "-Werror", EXAMPLES / "c" / "append.c",
-                    "-o", tmp_path / "append",
+                    *os.environ.get("CFLAGS", "").split(), "-o", tmp_path / "append",
                     f"-I{EXAMPLES.parent}/src/router", "-I/usr/include/postgresql",
                     f"-L{BALLAST.parent}", f"-Wl,-rpath,{BALLAST.parent}", "-lballast", "-lpq"],
                    check=True)
