@@ -59,7 +59,9 @@ def reshard(stage: Stage, chance: random.Random) -> Iterator[Command]:
     """Empties the fullest shard onto the others, as a convoy if it holds a third of the rows."""
     yield CLEANUP
     owners = list(stage.fleet.owners(range(KEYS)).values())
-    yield "apply", "--drain", max(SHARDS, key=owners.count)
+    fullest = max(SHARDS, key=owners.count)
+    yield "shard", "drain", fullest
+    stage.fleet.run("shard", "uncordon", fullest)
 
 
 def rekey(stage: Stage, chance: random.Random) -> Iterator[Command]:
@@ -78,6 +80,8 @@ def dual_write(stage: Stage, chance: random.Random) -> Iterator[Command]:
     yield *_range_move(stage, chance), "--dual-write", "version"
     if chance.random() < 0.3:
         yield from rollback(stage, chance)
+    with stage.writers.paused():
+        stage.writers.reload_map()
     yield CLEANUP
     stage.writers.mirrors = False
 

@@ -300,7 +300,7 @@ const Registration apply_command(
      run_apply});
 
 const Registration drain_command({"shard drain",
-                                  "Cordon a shard and move all that it owns, one move at a time",
+                                  "Cordon a shard and move all that it owns",
                                   "ballast shard drain c --max-rate 50MB",
                                   with_method_options(drain_options()), run_drain});
 

@@ -162,6 +162,6 @@ def test_eight_become_sixteen_and_eight_again(lab):
         fleet.run(*APPLY)
         assert len(set(fleet.owners(range(320)).values())) == 16
         fleet.run(*CLEANUP)
-        fleet.run(*APPLY, *(word for name in names[8:] for word in ("--drain", name)))
+        fleet.run("shard", "drain", *names[8:], *FAST)
         assert set(fleet.owners(range(320)).values()) == set(names[:8])
         writers.wait_for(10)

@@ -36,6 +36,7 @@ def test_killed_then_run_again(versioned, step):
         assert writers.mirrored and writers.redirects == 0 and writable(fleet) == ["a", "b"]
         with writers.paused():
             assert_mirrored(fleet)
+            writers.reload_map()
         fleet.run(*CLEANUP)
         assert writable(fleet) == ["b"]
         writers.wait_for(10)
@@ -52,6 +53,8 @@ def test_the_guide_there_and_back(versioned):
         writers.wait_for(30)
         fleet.run(*ROLLBACK)
         assert fleet.owner(150) == "a" and latest(fleet)["method"] == "dual-write"
+        with writers.paused():
+            writers.reload_map()
         fleet.run(*CLEANUP)
         assert writable(fleet) == ["a"]
         fleet.run(*MOVE)
