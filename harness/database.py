@@ -1,5 +1,9 @@
 """One database of a test server."""
 
+import select
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +14,18 @@ if TYPE_CHECKING:
 
 Row = tuple[Any, ...]
 Connection = psycopg.Connection[Row]
+
+# A new session costs more than most queries, so plain reads borrow one. Their name keeps the
+# throttle from taking them for an application.
+READER = "ballast harness"
+_idle_readers: dict[str, Connection] = {}
+_lock = threading.Lock()
+
+
+def close_readers() -> None:
+    with _lock:
+        while _idle_readers:
+            _idle_readers.popitem()[1].close()
 
 
 @dataclass(frozen=True)
@@ -31,14 +47,17 @@ class Database:
     def as_user(self, user: str) -> "Database":
         return replace(self, user=user, options="")
 
-    def connect(self) -> Connection:
+    def connect(self, name: str = "harness") -> Connection:
         """A connection in autocommit mode: send BEGIN to open a transaction."""
         return psycopg.connect(self.url, autocommit=True, prepare_threshold=None,
-                               application_name="harness")
+                               application_name=name)
 
     def sql(self, statements: str, *parameters: object) -> list[Row]:
-        """Runs statements on a connection of their own, and gives the last one's rows."""
-        with self.connect() as connection:
+        """Runs statements as if in a new session, and gives the last one's rows."""
+        reads = statements.lstrip().startswith("SELECT") and ";" not in statements
+        if "DATABASE" in statements or "ROLE" in statements:
+            close_readers()
+        with self.reader() if reads else self.connect() as connection:
             cursor = connection.execute(statements, parameters or None)
             while cursor.nextset():
                 pass
@@ -50,3 +69,23 @@ class Database:
         """The first column of the first row, or None if there is no row."""
         found = self.sql(query, *parameters)
         return found[0][0] if found else None
+
+    @contextmanager
+    def reader(self) -> Iterator[Connection]:
+        """A borrowed session, which is reset afterwards."""
+        with _lock:
+            connection = _idle_readers.pop(self.url, None)
+        # An idle session has nothing to say, unless the server has ended it.
+        if connection is not None and select.select([connection], [], [], 0)[0]:
+            connection.close()
+        if connection is None or connection.closed:
+            connection = self.connect(READER)
+        try:
+            yield connection
+            connection.execute("DISCARD ALL")
+        except BaseException:
+            connection.close()
+            raise
+        with _lock:
+            if _idle_readers.setdefault(self.url, connection) is not connection:
+                connection.close()

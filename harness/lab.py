@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from harness.database import Database
+from harness.database import Database, close_readers
 from harness.fleet import Fleet
 from harness.server import Server, Settings
 from harness.waiting import wait_until
@@ -32,6 +32,7 @@ class Lab:
         return self
 
     def __exit__(self, *_: object) -> None:
+        close_readers()
         for fleet in self.fleets:
             for process in fleet.processes:
                 process.remove()

@@ -33,7 +33,7 @@ WHERE relnamespace = to_regnamespace('ballast') AND relname ~ '^queue_[0-9]+$'
 
 
 def _select(database: Database, table: str, where: str, first: str = "") -> Rows:
-    with database.superuser.connect() as connection:
+    with database.superuser.reader() as connection:
         connection.execute(SAME_TEXT_EVERYWHERE)
         names = [name for name, in connection.execute(COLUMNS, [table])]
         columns = sql.SQL(", ").join(sql.SQL("{}::text").format(sql.Identifier(name))

@@ -2,7 +2,7 @@
 
 import psycopg
 
-from harness.database import Database
+from harness.database import READER, Database
 from harness.waiting import wait_until
 
 
@@ -32,7 +32,8 @@ def _terminate(database: Database, pids: str) -> int:
 def cut_connections(database: Database, where: str = "true") -> int:
     """Ends ballast's sessions on that database, and says how many there were."""
     return _terminate(database, "SELECT pid FROM pg_stat_activity WHERE application_name ~ "
-                                f"'^ballast' AND datname = current_database() AND {where}")
+                                f"'^ballast' AND application_name <> '{READER}' "
+                                f"AND datname = current_database() AND {where}")
 
 
 def drop_slots(database: Database) -> int:

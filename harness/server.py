@@ -14,7 +14,7 @@ from typing import Any
 
 import psycopg
 
-from harness.database import Database
+from harness.database import Database, close_readers
 from harness.waiting import wait_until
 from harness.workspace import ROOT, clean_environment, free_port, new_folder
 
@@ -155,6 +155,7 @@ class Server:
         if self.running:
             loaded = self.admin.value("SELECT pg_conf_load_time()")
             self.admin.sql("SELECT pg_reload_conf()")
+            close_readers()
             wait_until(lambda: self.admin.value("SELECT pg_conf_load_time()") > loaded, "a reload")
 
     def start(self) -> None:
@@ -212,6 +213,7 @@ class Server:
             meanwhile()
             return not self.running
 
+        close_readers()
         if self._process is not None:
             self._process.send_signal(how)
         wait_until(ended, "a server to stop")

@@ -143,6 +143,11 @@ void preflight(pg::Connection& catalog, const std::vector<MoveRequest>& requests
   const Circumstances now(catalog, requests);
   const auto& [fleet, moves, locate, map] = now;
   std::vector<shard::Finding> findings;
+  std::map<std::string, pg::Connection> sessions;
+  const auto session = [&](const std::string& name) -> pg::Connection& {
+    if (!sessions.contains(name)) sessions.emplace(name, shard::open(now.fleet, name));
+    return sessions.at(name);
+  };
   require_no_rekey(moves, "move");
   for (const MoveRequest& request : requests) {
     require_one_discipline(request, now);
@@ -153,8 +158,8 @@ void preflight(pg::Connection& catalog, const std::vector<MoveRequest>& requests
     if (same_move(request, moves)) continue;
     require_possible(request, now);
     const Slice slice = slice_of(map, request.slice, locate);
-    pg::Connection source = shard::open(fleet, request.from);
-    pg::Connection target = shard::open(fleet, request.to);
+    pg::Connection& source = session(request.from);
+    pg::Connection& target = session(request.to);
     if (request.method == catalog::Method::dual_write)
       find_dual_write_obstacles(request, fleet, source, findings);
     const Slice stale = move::stale_part(slice, request.to, moves, locate);
@@ -169,9 +174,7 @@ void preflight(pg::Connection& catalog, const std::vector<MoveRequest>& requests
   shard::refuse_if_blocked("move", findings);
   for (const MoveRequest& request : requests) {
     if (same_move(request, moves)) continue;
-    pg::Connection source = shard::open(fleet, request.from);
-    pg::Connection target = shard::open(fleet, request.to);
-    furnish_move(fleet, request.slice, source, target);
+    furnish_move(fleet, request.slice, session(request.from), session(request.to));
   }
 }
 

@@ -10,6 +10,8 @@ namespace ballast::move {
 
 namespace {
 
+constexpr Seconds lane_stagger(0.03);
+
 // A lane cannot have its tables, because DDL is waiting for the round to end.
 struct TablesWanted : std::exception {};
 
@@ -70,6 +72,7 @@ bool Lanes::take_step(Lane& lane, const Step& step) {
 }
 
 void Lanes::run(const std::string& join_snapshot, Seconds time, const Step& step) {
+  const auto began = Clock::now();
   const auto end = after(time);
   const int most = static_cast<int>(lanes_.size());
   std::mutex mutex;
@@ -83,9 +86,12 @@ void Lanes::run(const std::string& join_snapshot, Seconds time, const Step& step
   const auto work = [&](Lane& lane, int index) {
     while (!over) {
       job_.check();
-      if (index >= job_.throttle().lanes(most)) {
+      // Small work is over before a further lane is worth its connections.
+      const bool early =
+          !lane.source_ && lane.targets_.empty() && Clock::now() < began + lane_stagger * index;
+      if (early || index >= job_.throttle().lanes(most)) {
         std::unique_lock lock(mutex);
-        ended.wait_for(lock, Seconds(0.05), [&over] { return over.load(); });
+        ended.wait_for(lock, early ? lane_stagger : Seconds(0.05), [&over] { return over.load(); });
       } else if (!take_step(lane, step) || Clock::now() >= end) {
         finish();
       }

@@ -20,6 +20,11 @@ bool may_pass(const Error& error) {
          (error.kind() == ErrorKind::timed_out && !error.sqlstate().empty());
 }
 
+void record(const Convoy& convoy, const Error& error) {
+  if (error.kind() == ErrorKind::superseded) return;
+  for (const auto& job : convoy) job->claim().record_error(error.what());
+}
+
 }  // namespace
 
 void keep_trying(const Convoy& convoy, const std::function<void()>& attempt) {
@@ -30,11 +35,11 @@ void keep_trying(const Convoy& convoy, const std::function<void()>& attempt) {
   for (int restarts = 0;;) {
     const auto began = Clock::now();
     try {
-      for (const auto& job : convoy) job->begin_attempt();
+      std::ranges::for_each(convoy, &Job::begin_attempt);
       attempt();
       return;
     } catch (const Error& error) {
-      for (const auto& member : convoy) member->end_attempt();
+      std::ranges::for_each(convoy, &Job::end_attempt);
       Job& job = *convoy.front();
       const bool ownerless = std::ranges::any_of(convoy, &Job::ownerless);
       if (dynamic_cast<const Restart*>(&error) != nullptr && ++restarts <= most_restarts) {
@@ -50,9 +55,7 @@ void keep_trying(const Convoy& convoy, const std::function<void()>& attempt) {
       const bool worth_it = may_pass(error) && Clock::now() < give_up && job.claim().number() != 0;
       // Nobody can write an ownerless slice, so that is never left to wait for a person.
       if (!worth_it && !(ownerless && error.transient())) {
-        for (const auto& member : convoy) {
-          if (error.kind() != ErrorKind::superseded) member->claim().record_error(error.what());
-        }
+        record(convoy, error);
         throw;
       }
       if (std::exchange(last_message, error.what()) != error.what()) {
