@@ -28,7 +28,7 @@ const std::string state_sql = fmt::format(R"(
   SELECT count(*), pg_current_wal_flush_lsn(), min(replay_lsn),
          (SELECT pg_current_wal_lsn() - restart_lsn FROM pg_replication_slots WHERE slot_name = $1),
          EXISTS (SELECT FROM pg_stat_get_activity(NULL)
-                 WHERE backend_type = 'client backend'
+                 WHERE backend_type = 'client backend' AND query_start IS NOT NULL
                    AND (application_name !~ '^ballast' OR application_name ~ 'proxy|router')
                    AND (state = 'active' OR state_change > now() - interval '2s'))
   FROM {} standbys)",
@@ -59,8 +59,8 @@ pg::Connection connect_briefly(pg::Address address) {
 }
 
 bool reachable(const Shard& shard) {
-  const std::array<const char*, 3> keywords{"dbname", "connect_timeout", nullptr};
-  const std::array<const char*, 3> values{shard.url.c_str(), connect_seconds, nullptr};
+  const std::array<const char*, 4> keywords{"dbname", "connect_timeout", "application_name", nullptr};
+  const std::array<const char*, 4> values{shard.url.c_str(), connect_seconds, "ballast throttle", nullptr};
   return PQpingParams(keywords.data(), values.data(), 1) == PQPING_OK;
 }
 
