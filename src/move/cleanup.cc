@@ -9,6 +9,7 @@
 #include "move/gates.h"
 #include "move/purge.h"
 #include "move/retry.h"
+#include "move/wal_flusher.h"
 #include "os/fault.h"
 #include "pg/durability.h"
 #include "pg/maintenance.h"
@@ -49,6 +50,7 @@ void vacuum(Job& job, const shard::Table& table) {
   const bool gently = job.throttle().lanes(2) < 2 || !job.throttle().reason().empty();
   pg::Connection& source = job.control(Side::source);
   source.execute(fmt::format("SET vacuum_cost_delay = {}", gently ? "'2ms'" : "0"));
+  const WalFlusher flusher(job, Side::source);
   pg::maintain(source, "VACUUM " + table.name.sql());
   job.set_waiting("");
 }

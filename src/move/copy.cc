@@ -4,17 +4,16 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <list>
 #include <mutex>
 
-#include "core/table_arrays.h"
 #include "move/chunker.h"
 #include "move/double_read.h"
 #include "move/settings.h"
 #include "move/verdict.h"
 #include "move/whole/load.h"
+#include "move/wal_flusher.h"
 #include "os/fault.h"
-#include "os/parallel.h"
-#include "pg/maintenance.h"
 
 namespace ballast::move {
 namespace {
@@ -72,7 +71,8 @@ class Copier {
     const double total_bytes = std::max(total_bytes_, 1.0);
     while (!chunker.exhausted()) {
       rounds_.run_lanes([&](Lane& lane) {
-        const ChunkLimit limit = job_.throttle().chunk_limit();
+        ChunkLimit limit = job_.throttle().chunk_limit();
+        limit.time *= 2;  // A copy is paced within its chunks, and larger ones sort to more effect.
         const std::optional<Chunk> chunk = chunker.next(lane.source(), limit);
         if (!chunk) return false;
         const auto index = static_cast<std::size_t>(chunk->stretch.table - tables_.data());
@@ -219,19 +219,6 @@ class Copier {
   std::string mismatch_;
 };
 
-// Without statistics, the new owner would plan the application's queries for an empty table.
-void analyze_grown(Leg& leg) {
-  pg::Connection& target = leg.job.control(Side::target);
-  for (const pg::Row row : target.query(R"(
-      SELECT listed.target FROM unnest($2::text[], $3::text[]) listed(source, target)
-      JOIN ballast.copied c ON c.table_name = listed.source JOIN pg_class t ON t.oid = to_regclass(listed.target)
-      WHERE c.move = $1 GROUP BY 1, t.reltuples HAVING sum(c.rows) > greatest(t.reltuples / 2, 1000))",
-                                        {leg.job.move().id, names_array(leg.job.tables()),
-                                         names_array(leg.job.tables(Side::target))})) {
-    pg::maintain(target, "ANALYZE (SKIP_LOCKED) " + row.text(0));
-  }
-}
-
 }  // namespace
 
 void copy_remaining(Rounds& rounds) {
@@ -239,8 +226,9 @@ void copy_remaining(Rounds& rounds) {
   std::erase_if(legs, [](const Leg* leg) { return leg->all_copied(); });
   if (legs.empty()) return;
   load_whole_leaves(rounds, legs);
+  std::list<WalFlusher> flushers;
+  for (const Leg* const leg : legs) flushers.emplace_back(leg->job, Side::target);
   Copier(rounds, legs).run();
-  os::in_parallel(legs.size(), [&legs](std::size_t index) { analyze_grown(*legs[index]); });
 }
 
 }  // namespace ballast::move

@@ -7,6 +7,7 @@
 #include "move/lanes.h"
 #include "move/settings.h"
 #include "move/whole/truncate.h"
+#include "move/wal_flusher.h"
 #include "os/fault.h"
 
 namespace ballast::move {
@@ -49,6 +50,7 @@ void delete_once(Job& job, Side side, const std::vector<shard::Table>& described
   Chunker chunker(std::move(stretches), chunk_bytes);
   const double total = chunker.bytes_left() + 1;
   const std::string begin = job.begin_changes(side, slice);
+  const WalFlusher flusher(job, side);
   Lanes lanes(job);
   while (!chunker.exhausted()) {
     job.wait_while_held();

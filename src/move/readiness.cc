@@ -6,6 +6,7 @@
 #include "move/prove.h"
 #include "move/reconcile.h"
 #include "move/start.h"
+#include "move/statistics.h"
 #include "move/verdict.h"
 #include "os/random.h"
 
@@ -81,7 +82,9 @@ void Readiness::verify(Rounds& rounds) {
   wait_for_turn(rounds);
   for (const Leg* const leg : unproved) leg->job.enter(Stage::verifying);
   proved_ = true;
+  std::future<void> analyzed = analyze_grown(unproved);
   prove(rounds, unproved, afresh);
+  analyzed.get();
 }
 
 }  // namespace ballast::move

@@ -59,14 +59,16 @@ pg::Connection connect_briefly(pg::Address address) {
 }
 
 bool reachable(const Shard& shard) {
-  const std::array<const char*, 4> keywords{"dbname", "connect_timeout", "application_name", nullptr};
-  const std::array<const char*, 4> values{shard.url.c_str(), connect_seconds, "ballast throttle", nullptr};
+  const std::array<const char*, 4> keywords{"dbname", "connect_timeout", "application_name",
+                                            nullptr};
+  const std::array<const char*, 4> values{shard.url.c_str(), connect_seconds, "ballast throttle",
+                                          nullptr};
   return PQpingParams(keywords.data(), values.data(), 1) == PQPING_OK;
 }
 
 double probe_once(pg::Connection& shard) {
   const auto start = Clock::now();
-  shard.execute("SELECT FROM ballast.probe FOR UPDATE SKIP LOCKED");
+  shard.execute("SELECT FROM ballast.probe WHERE purpose = 'latency' FOR UPDATE SKIP LOCKED");
   return Seconds(Clock::now() - start).count() * 1000;
 }
 

@@ -9,6 +9,7 @@
 #include "move/pending_map.h"
 #include "move/router_wait.h"
 #include "move/start.h"
+#include "move/statistics.h"
 #include "move/verdict.h"
 #include "os/fault.h"
 #include "os/interrupt.h"
@@ -95,6 +96,7 @@ class DualWriteCourse : public Course {
     if (!leg.all_copied()) {
       job.enter(Stage::copying);
       backfill(leg);
+      analyze_grown({&leg}).get();
     }
     job.enter(Stage::verifying);
     // Nothing has watched the application's second writes since an earlier worker's proof.
