@@ -27,6 +27,7 @@ WHERE database = current_database() AND slot_name LIKE 'ballast%'
 UNION ALL SELECT 'publication ' || pubname FROM pg_publication WHERE pubname LIKE 'ballast%'
 UNION ALL SELECT 'origin ' || roname FROM pg_replication_origin WHERE roname LIKE 'ballast%'
 UNION ALL SELECT 'trigger ' || tgname FROM pg_trigger WHERE tgname ~ '^ballast_(queue|gate)'
+UNION ALL SELECT 'schema ' || nspname FROM pg_namespace WHERE nspname ~ '^ballast_twin_'
 UNION ALL SELECT 'queue ' || relname FROM pg_class
 WHERE relnamespace = to_regnamespace('ballast') AND relname ~ '^queue_[0-9]+$'
 """

@@ -86,6 +86,14 @@ def dual_write(stage: Stage, chance: random.Random) -> Iterator[Command]:
     stage.writers.mirrors = False
 
 
+def rebuild(stage: Stage, chance: random.Random) -> Iterator[Command]:
+    yield CLEANUP
+    how = chance.choice([("reclaim", "t"), ("repartition", "t", "--by", "hash(k)", "--partitions",
+                                            chance.randint(2, 5))])
+    yield *how, "--shard", chance.choice(SHARDS)
+
+
 WEIGHTS: dict[Errand, int] = {
-    move: 34, move_key: 8, rollback: 22, cleanup: 8, offline: 6, reshard: 7, rekey: 5, dual_write: 8,
+    move: 34, move_key: 8, rollback: 22, cleanup: 8, offline: 6, reshard: 7, rekey: 5,
+    dual_write: 8, rebuild: 7,
 }

@@ -75,6 +75,10 @@ struct Move : MoveRequest {
   bool held = false;        // Only the operator may take it past `ready`.
   std::int64_t convoy = 0;  // The first of the moves that share one scan of the source.
 
+  // What it carries, for people.
+  [[nodiscard]] std::string summary() const {
+    return kind == Kind::slice ? summarize(slice) : reason;
+  }
   // One worker drives both, and an order to pause, defer or hold one is for both.
   [[nodiscard]] bool travels_with(const Move& other) const {
     return convoy == other.convoy || (kind == Kind::rekey && plan == other.plan);

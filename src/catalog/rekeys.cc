@@ -1,5 +1,8 @@
 #include "catalog/rekeys.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "catalog/catalog.h"
@@ -69,6 +72,24 @@ void publish_rekey(pg::Connection& catalog, const Rekey& rekey, const std::strin
       "DELETE FROM ballast.range_stats; DELETE FROM ballast.key_stats; DELETE FROM "
       "ballast.range_history;"
       "DELETE FROM ballast.shard_stats; DELETE FROM ballast.measurement; DELETE FROM ballast.heat");
+}
+
+bool readdress(pg::Connection& catalog, const std::string& fleet, const std::string& shard,
+               const std::string& url) {
+  bool found = false;
+  for (const char* const column : {"before", "after"}) {
+    for (const pg::Row row :
+         catalog.execute(fmt::format("SELECT id, {} FROM ballast.rekey", column))) {
+      auto stored = Json::parse(row.view(1)).get<Fleet>();
+      const auto member = std::ranges::find(stored.shards, shard, &Shard::name);
+      if (stored.id != fleet || member == stored.shards.end()) continue;
+      member->url = url;
+      catalog.query(fmt::format("UPDATE ballast.rekey SET {} = $2 WHERE id = $1", column),
+                    {row.view(0), Json(stored).dump()});
+      found = true;
+    }
+  }
+  return found;
 }
 
 std::string rekey_details(const Slice& target_slice) {

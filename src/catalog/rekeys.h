@@ -28,6 +28,11 @@ void save_rekey(pg::Connection& catalog, const Rekey& rekey);
 // key. Call under lock_fleet().
 void publish_rekey(pg::Connection& catalog, const Rekey& rekey, const std::string& why);
 
+// Changes the address of a shard in the records of rekeys. Says whether that fleet has such a
+// shard.
+bool readdress(pg::Connection& catalog, const std::string& fleet, const std::string& shard,
+               const std::string& url);
+
 // The details of one of a rekey's moves: all that its target is to own.
 [[nodiscard]] std::string rekey_details(const Slice& target_slice);
 [[nodiscard]] Slice target_slice_in(const std::string& details);

@@ -24,9 +24,7 @@ using catalog::Move;
 std::string outcome(const control::MoveStatus& status) {
   const Move& move = status.move;
   const std::string head =
-      fmt::format("move {}: {} from {} to {}", move.id,
-                  move.kind == catalog::Kind::slice ? summarize(move.slice) : to_string(move.kind),
-                  move.from, move.to);
+      fmt::format("move {}: {} from {} to {}", move.id, move.summary(), move.from, move.to);
   const std::string rows =
       fmt::format("{} rows copied, {}{} proved", format_count(move.progress.rows_copied),
                   move.progress.rows_repaired == 0

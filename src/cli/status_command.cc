@@ -55,7 +55,7 @@ std::string move_table(const control::Status& status) {
             ? fmt::format("  STRAGGLER: {} so far, {} expected", format_duration(move.running_for),
                           format_duration(entry.expected.value_or(Seconds())))
             : "";
-    rows.push_back({std::to_string(move.id), move.from, move.to, summarize(move.slice),
+    rows.push_back({std::to_string(move.id), move.from, move.to, move.summary(),
                     to_string(move.stage), progress_text(move) + late, entry.waiting});
   }
   return format_table(rows);

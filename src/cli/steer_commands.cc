@@ -9,6 +9,7 @@
 #include "cli/chosen_moves.h"
 #include "cli/output.h"
 #include "cli/run_moves.h"
+#include "control/write_off.h"
 #include "move/cleanup.h"
 #include "os/interrupt.h"
 
@@ -151,6 +152,27 @@ int run_verify(const Arguments& arguments) {
   return run_moves(arguments, ids_of(moves), repair ? move::Goal::repaired : move::Goal::reproved);
 }
 
+int run_write_off(const Arguments& arguments) {
+  pg::Connection catalog = open_catalog(arguments);
+  std::vector<Move> moves =
+      chosen_moves(arguments, catalog, [](const Move& move) { return !before_switch(move.stage); });
+  if (!moves.empty())
+    confirm(arguments,
+            "End the moves that wait for a shard that is gone, leaving their rows on it?");
+  const std::vector<std::int64_t> ended = control::write_off(catalog, ids_of(moves));
+  std::erase_if(moves,
+                [&ended](const Move& move) { return std::ranges::count(ended, move.id) == 0; });
+  if (moves.empty())
+    return nothing_to_do(arguments, "No move only waits to delete rows on a shard that is gone.");
+  return report(arguments, moves, "ended", fmt::format("Ended {}.", name_moves(moves)));
+}
+
+const Registration write_off_command(
+    {"write-off",
+     "End an abort whose target, or a rekey whose old shard, is gone for good",
+     "ballast write-off 3",
+     {move_argument("all")},
+     run_write_off});
 const Registration pause_command(
     {"pause",
      "Stop copying, proving or deleting, while keeping up with changes",

@@ -73,26 +73,31 @@ void require_vacant(const Fleet& fleet, pg::Connection& fresh) {
 
 // Rows of one old key may land on any new shard, so no two may issue the same value. The cutover
 // advances each along its stride, past all that the old shards have issued.
-void interleave_sequences(const Fleet& fleet, std::int64_t place, pg::Connection& fresh) {
+void interleave_sequences(const Fleet& fleet, std::int64_t place, pg::Connection& model,
+                          pg::Connection& fresh) {
   const std::int64_t shards = std::ssize(fleet.shards);
   std::set<std::string> seen;
+  const std::vector<shard::Feed> originals = shard::describe_feeds(model, fleet);
   for (const shard::Feed& feed : shard::describe_feeds(fresh, fleet)) {
-    const shard::Sequence& sequence = feed.sequence;
-    if (shards == 1 || !feed.owned || sequence.cycles || !seen.insert(sequence.name).second)
+    const auto original = std::ranges::find_if(originals, [&feed](const shard::Feed& other) {
+      return other.table == feed.table && other.column == feed.column;
+    });
+    if (original == originals.end() || !feed.owned || feed.sequence.cycles ||
+        !seen.insert(feed.sequence.name).second)
       continue;
+    const shard::Sequence& sequence = original->sequence;
     const std::int64_t sign = sequence.ascending() ? 1 : -1;
     const std::int64_t stride = std::max(shards, sequence.increment * sign);
     const std::string clauses = fmt::format("INCREMENT BY {0} START WITH {1} RESTART WITH {1}",
                                             stride * sign, sequence.start + place * sign);
-    fresh.execute(fmt::format("ALTER SEQUENCE {} {}", sequence.name, clauses));
-    log::info("set sequence {} on {} apart from the others: {}", sequence.name, fresh.label(),
+    fresh.execute(fmt::format("ALTER SEQUENCE {} {}", feed.sequence.name, clauses));
+    log::info("set sequence {} on {} apart from the others: {}", feed.sequence.name, fresh.label(),
               clauses);
   }
 }
 
 void furnish(const Fleet& fleet, std::size_t place, pg::Connection& model, pg::Connection& fresh) {
-  const bool again = shard::identity(fresh).has_value();
-  if (again) uninstall_from(fresh, fleet.id);
+  if (shard::identity(fresh)) uninstall_from(fresh, fleet.id);
   const bool bare = std::ranges::all_of(shard::describe_tables(fresh, fleet.tables),
                                         [](const shard::Table& table) { return table.oid == 0; });
   pg::Transaction transaction(fresh);
@@ -101,7 +106,7 @@ void furnish(const Fleet& fleet, std::size_t place, pg::Connection& model, pg::C
   if (bare) copy_schema(model, fresh);
   shard::refuse_if_blocked("rekey", shard::preflight_adoption(fleet, fresh));
   copy_reference_tables(fleet, model, fresh);
-  if (!again) interleave_sequences(fleet, static_cast<std::int64_t>(place), fresh);
+  interleave_sequences(fleet, static_cast<std::int64_t>(place), model, fresh);
   transaction.commit();
   os::fault_point("rekey.furnished");
   shard::install_fence(fresh, fleet.tables);

@@ -137,7 +137,7 @@ Json to_json(const MoveStatus& status) {
           {"to", move.to},
           {"ranges", to_strings(move.slice.ranges)},
           {"keys", move.slice.keys},
-          {"slice", summarize(move.slice)},
+          {"slice", move.summary()},
           {"rows_copied", progress.rows_copied},
           {"bytes_copied", progress.bytes_copied},
           {"rows_repaired", progress.rows_repaired},

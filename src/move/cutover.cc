@@ -9,6 +9,7 @@
 #include "move/names.h"
 #include "move/pending_map.h"
 #include "move/prove.h"
+#include "move/rekey_checks.h"
 #include "move/router_wait.h"
 #include "move/settings.h"
 #include "move/verdict.h"
@@ -65,6 +66,7 @@ class Departure {
     rounds_.wait_while_held();
     for (const Leg* const leg : legs_) require_proof(*leg);
     require_all_tables_listed(job_);
+    if (job_.move().kind == catalog::Kind::rekey) require_nothing_left_behind(legs_);
     fence_ = job_.connect(Side::source);
   }
 

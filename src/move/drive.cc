@@ -46,8 +46,9 @@ class Driver {
 
  private:
   void attempt() {
+    settle();  // First, since a slice that the map has given away needs only its target.
     for (const auto& job : convoy_) {
-      if (!before_switch(job->move().stage) || job->move().stage == Stage::planned) continue;
+      if (job->move().stage == Stage::planned) continue;
       try {
         course_.recover(*job);
       } catch (const Abandon& cause) {
@@ -55,24 +56,37 @@ class Driver {
       }
     }
     while (settle()) {
+      if (fatal_) throw Error(*fatal_);
       advance_or_abandon();
       if (goal_ != Goal::switched) return;
     }
   }
 
-  // Finishes the moves that are past their switch or being undone. Says whether any wanted one is
-  // left.
+  // Finishes the moves that are past their switch or being undone; one's failure stops no other.
+  // Says whether any wanted move is left.
   bool settle() {
     const auto follows = [](const auto& job) { return before_switch(job->move().stage); };
-    if (std::ranges::none_of(convoy_, follows)) capture_.reset();
-    for (auto job = convoy_.begin(); job != convoy_.end();) {
-      if (follows(*job)) {
-        ++job;
-      } else {
-        finish(**job);
-        job = convoy_.erase(job);
+    const bool any_follows = std::ranges::any_of(convoy_, follows);
+    if (!any_follows) capture_.reset();
+    std::exception_ptr failure;
+    std::erase_if(convoy_, [&](const auto& job) {
+      if (follows(job)) return false;
+      try {
+        finish(*job);
+        return true;
+      } catch (const Error& error) {
+        // Aborting its move is how a convoy goes on without a target that is down.
+        if (any_follows && error.kind() == ErrorKind::connection_lost &&
+            job->move().stage == Stage::aborting && !job->ownerless()) {
+          wanted_.erase(job->move().id);
+          failures_.emplace(job->move().id, error);
+          return true;
+        }
+        if (!failure) failure = std::current_exception();
+        return false;
       }
-    }
+    });
+    if (failure) std::rethrow_exception(failure);
     return !wanted_.empty();
   }
 
@@ -108,6 +122,11 @@ class Driver {
       if (dynamic_cast<const Restart*>(&error) != nullptr ||
           dynamic_cast<const Deferred*>(&error) != nullptr)
         throw;
+      // A slice without an owner gets one before the worker gives up.
+      if (!error.transient() && std::ranges::any_of(convoy_, &Job::ownerless)) {
+        fatal_ = error;
+        throw Restart(error.what());
+      }
       if (course_.outlasts(first, error)) throw Restart(error.what());
       if (error.sqlstate().empty() && !attached_ &&
           (error.kind() == ErrorKind::timed_out || error.kind() == ErrorKind::refused) &&
@@ -157,7 +176,7 @@ class Driver {
     if (course_.go_without_rounds(*convoy_.front(), goal_)) return;
     Rounds rounds(convoy_, capture_);
     attached_ = true;
-    readiness_.reach(rounds);
+    readiness_.reach(rounds, wanted_);
     if (goal_ != Goal::switched) return;
     course_.switch_over(rounds, **std::ranges::find_if(rounds.legs(), [this](const Leg* leg) {
                           return wanted_.contains(leg->job.move().id);
@@ -176,6 +195,7 @@ class Driver {
   Convoy convoy_;
   std::set<std::int64_t> wanted_;  // Those that are not finished yet.
   std::unique_ptr<Capture> capture_;
+  std::optional<Error> fatal_;
   Failures abandoned_;
   Failures failures_;
   bool attached_ = false;

@@ -12,6 +12,7 @@
 #include "core/table_arrays.h"
 #include "core/text.h"
 #include "move/names.h"
+#include "move/rekey_checks.h"
 #include "move/settings.h"
 #include "shard/shard.h"
 #include "shard/table.h"
@@ -164,6 +165,8 @@ Gate closed_gate(pg::Connection& catalog, const Move& move, const CleanupOptions
   pg::Connection source = shard::open(fleet, move.from);
   const std::vector<ShardedTable> tables = proved_tables(catalog, fleet, move.id);
   const Slice left = rows_to_delete(catalog, move, cargo);
+  if (const auto row = for_all ? unplaced_row(source, cargo) : std::nullopt)
+    return "proof: " + *row;
   if (auto gate = fence_gate(source, fleet, move, tables, left)) return gate;
   return options.publications_acknowledged || move.stage == Stage::cleaning
              ? std::nullopt

@@ -82,11 +82,13 @@ Job::Session& Job::session(Side side) {
   pg::Connection connection = open_session(side, false);
   shard::require_identity(connection, fleet(side), shard(side).name);
   connection.execute(std::string(session_sql) + shard::mover_session_sql);
+  // The reader of the slot may still serve the rest of a convoy.
   connection.query(R"(
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-    WHERE pid <> $3 AND CASE WHEN starts_with(application_name, $1)
+    WHERE pid <> $3 AND ($4 OR backend_type <> 'walsender') AND CASE WHEN starts_with(application_name, $1)
                         THEN substr(application_name, length($1) + 1)::bigint < $2 END)",
-                   {session_prefix(fleet().id, move_.id), claim_.number(), kept_pid_});
+                   {session_prefix(fleet().id, move_.id), claim_.number(), kept_pid_,
+                    before_switch(move_.stage)});
   shard::TransferState state = shard::record_claim(connection, transfer(side));
   return slot.emplace(Session{std::move(connection), std::move(state)});
 }

@@ -37,9 +37,9 @@ void Readiness::require_unblocked(Job& job) const {
   if (goal_ != Goal::reproved && goal_ != Goal::repaired) require_no_difference(job);
 }
 
-void Readiness::reach(Rounds& rounds) {
+void Readiness::reach(Rounds& rounds, const std::set<std::int64_t>& wanted) {
   for (Leg* const leg : rounds.legs()) {
-    if (goal_ == Goal::repaired) {
+    if (goal_ == Goal::repaired && wanted.contains(leg->job.move().id)) {
       doubt_everything(*leg);
     } else if (!leg->follower.unsure.empty()) {
       require_no_difference(leg->job);  // Reconciling would repair it unasked.

@@ -13,7 +13,8 @@ class Readiness {
 
   // Fails with `mismatch` if the move's proof shows a difference and the goal is not to look again.
   void require_unblocked(Job& job) const;
-  void reach(Rounds& rounds);
+  // Only the `wanted` moves are ever repaired.
+  void reach(Rounds& rounds, const std::set<std::int64_t>& wanted);
 
  private:
   void copy(Rounds& rounds);

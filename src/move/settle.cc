@@ -79,6 +79,7 @@ void reclaim(Job& job) {
 }
 
 void give_back(Job& job) {
+  job.set_ownerless(job.state(Side::source).switched);
   if (target_owns(job)) {
     // Only a catalog that forgot the map in a failover gets here. The way is forward (I1).
     job.claim().update({Stage::aborting}, "stage = 'switching'");
@@ -90,7 +91,8 @@ void give_back(Job& job) {
 
 void clear_target(Job& job) {
   pg::Connection& target = job.control(Side::target);
-  if (!target.query("SELECT FROM ballast.copied WHERE move = $1", {job.move().id}).empty()) {
+  if (job.move().method == catalog::Method::dual_write ||
+      !target.query("SELECT FROM ballast.copied WHERE move = $1", {job.move().id}).empty()) {
     // Old rows of an earlier move stay until that move's gates open.
     const Slice stale = stale_on_target(job.catalog(), job.move(), job.cargo());
     const Slice& slice = job.cargo().target.slice;

@@ -85,6 +85,21 @@ def test_each_move_of_a_convoy_switches_or_aborts_on_its_own(lab, capture):
     assert_tidy(fleet)
 
 
+def test_a_convoy_goes_on_without_a_target_that_is_down(lab):
+    fleet = unsharded(lab, b=lab.database(lab.server()))
+    fleet.set(retry_limit="100ms")
+    fleet.run(*APPLY, "--hold")
+    ids = dict(moves(fleet, "target, id"))
+    kill_at(fleet, "map-published", ("cutover", ids["c"]))
+    fleet["b"].server.crash()
+    assert "could not connect" in fleet.fails("abort", ids["b"])
+    fleet.fails("resume")
+    assert dict(moves(fleet, "target, stage")) == {"b": "aborting", "c": "switched", "d": "switched"}
+    for key, owner in fleet.owners(range(20)).items():
+        assert accepts_writes(fleet[owner], key)
+    assert fleet.json("write-off")["ended"] == [ids["b"]]
+
+
 def test_damage_on_one_target_is_named_and_repaired(lab):
     fleet = unsharded(lab)
     before = rows(fleet["a"])

@@ -62,10 +62,11 @@ def test_the_guide_there_and_back(versioned):
         writers.wait_for(10)
 
 
-def test_an_abort_closes_the_target_again(versioned):
+@pytest.mark.parametrize("step", ["armed", "chunk-committed"])
+def test_an_abort_closes_the_target_again(versioned, step):
     fleet = versioned
     with DualWriters(fleet, range(90, 210), rate=300) as writers:
-        kill_at(fleet, "chunk-committed", DUAL)
+        kill_at(fleet, step, DUAL)
         assert "cannot mix" in fleet.fails(*MOVE)
         writers.wait_for(20)
         fleet.run("abort", *FAST)

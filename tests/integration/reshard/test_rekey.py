@@ -12,7 +12,7 @@ import pytest
 from harness import STANDARD_TABLE, Writers, accepts_writes, rows, stray_rows, wait_until
 from harness.guide import Guide
 from tests.integration.move.support import (
-    CLEANUP, FAST, ROLLBACK, assert_no_leftovers, frozen_at, kill_at, writable)
+    CLEANUP, FAST, ROLLBACK, assert_no_leftovers, behind_the_fence, frozen_at, kill_at, writable)
 
 REKEY = ("rekey", "new.toml", *FAST)
 HASHED = {"hash": "postgres", "buckets": 16}
@@ -242,3 +242,40 @@ def test_what_cannot_work_is_refused_before_anything_changes(lab, fleet):
     fleet["z"].sql(f"{STANDARD_TABLE}; INSERT INTO t VALUES (1, 1)")
     assert "has rows" in refusal()
     assert not stages(fleet) and not fleet["x"].value("SELECT to_regnamespace('ballast')")
+
+
+def test_nothing_that_the_moves_do_not_carry_is_left_behind(lab, orders):
+    fleet = with_new_shards(lab, orders, {"orders": "user_id"})
+    fleet.configure({"orders": "user_id"}, key=HASHED, shards="xy", placement="even",
+                    file="new.toml", reference=["currencies"])
+    fleet.run(*REKEY, "--hold")
+    for name in "ab":
+        fleet[name].sql("INSERT INTO currencies VALUES ('USD')")
+    assert 'reference table "currencies" has different rows' in fleet.fails("cutover")
+    for name in "xy":
+        fleet[name].sql("INSERT INTO currencies VALUES ('USD')")
+    fleet["a"].sql("ALTER TABLE orders ALTER user_id DROP NOT NULL;"
+                   "INSERT INTO orders (account_id, region) VALUES (1, 'eu')")
+    assert "is NULL" in fleet.fails("cutover")
+    fleet["a"].sql("DELETE FROM orders WHERE user_id IS NULL")
+    fleet.run("cutover")
+
+
+def test_a_last_round_that_fails_leaves_every_key_with_an_owner(rehashed):
+    fleet = rehashed
+    for name in "xyz":
+        fleet[name].sql("ALTER TABLE t ADD CHECK (v <> 'poison')")
+    with frozen_at(fleet, "locked", REKEY) as worker:
+        behind_the_fence(fleet["b"], "UPDATE t SET v = 'poison' WHERE k = 250")
+    assert "violates check" in worker.wait(check=False).stderr
+    assert writable(fleet, 150) == ["a"] and writable(fleet, 250) == ["b"]
+
+
+def test_a_shard_that_is_gone_for_good_can_be_written_off(lab):
+    fleet = with_new_shards(lab, lab.standard_fleet(b=lab.database(lab.server())), {"t": "k"})
+    fleet.run(*REKEY)
+    assert "No move" in fleet.run("write-off").stdout
+    fleet["b"].server.crash()
+    assert fleet.json("write-off")["ended"] == [4, 5, 6]
+    fleet.run(*CLEANUP)
+    fleet.run("move", "0..2", "--to", "z")
