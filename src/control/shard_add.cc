@@ -97,6 +97,8 @@ bool furnish(const Fleet& fleet, const Map& map, const std::string& name, bool r
     shard::install(fresh, fleet, without_pins, name, {});
     fresh.execute(shard::mark_own_tables_sql);
   }
+  // Nobody waits for this database yet, and pg_dump may take long.
+  fresh.execute("SET LOCAL idle_in_transaction_session_timeout = 0");
   if (bare) {
     pg::Connection& model = model_among(shards);
     copy_schema(model, fresh, without_whole_tables(fleet, model));

@@ -204,7 +204,7 @@ Stats measure_fleet(pg::Connection& catalog) {
   const Map map = catalog::load_map(catalog);
   const std::vector<catalog::Move> moves = catalog::load_open_moves(catalog);
   snapshot.commit();
-  const load::Heat heat = catalog::load_heat(catalog);
+  const catalog::StoredHeat heat = catalog::load_heat(catalog);
   const Boundaries boundaries(map, moves, heat);
 
   std::vector<pg::Connection> connections = open_all(fleet);

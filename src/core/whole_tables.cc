@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <random>
 
 #include "core/composite_key.h"
 #include "core/error.h"
@@ -18,6 +17,8 @@ constexpr std::int64_t longest_name = 63;
 constexpr std::int64_t fewest_keys_a_round = 256;
 // After this many keys for each bucket, an even hash has missed one about once in 10^9 fleets.
 constexpr int rounds = 32;
+// 2^64 over the golden ratio, whose multiples spread evenly.
+constexpr std::uint64_t scattering = 0x9e3779b97f4a7c15;
 
 // What stands between the braces, for one bucket.
 std::optional<std::string> bucket_text(std::string_view field, Position bucket) {
@@ -105,14 +106,14 @@ std::vector<std::string> find_stand_ins(const KeyFunction& function,
                                         const PositionsOf& positions_of) {
   std::vector<std::string> found(function.buckets);
   const int shift = function.hash == KeyHash::none ? function.shift : 0;
-  std::mt19937_64 scattered(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): it has to repeat.
   std::uint64_t counted = 0;
   auto missing = found.begin();
   // Small numbers first: they read best, and overflow in no expression.
   for (int round = 0; round < 2 * rounds && !is_time(function.type); ++round) {
     std::vector<std::string> keys(std::max(function.buckets, fewest_keys_a_round));
     for (std::string& key : keys) {
-      key = key_numbered(function, round < rounds ? counted++ << shift : scattered());
+      key = key_numbered(function, round < rounds ? counted << shift : counted * scattering);
+      ++counted;
     }
     const std::vector<std::optional<Position>> positions = positions_of(keys);
     for (std::size_t index = 0; index < keys.size(); ++index) {

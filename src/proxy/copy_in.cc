@@ -165,6 +165,15 @@ Key CopyIn::choose_way(const KeyPlacer& placer, const Key& key, std::string_view
                 fmt::format("Give a valid value for column \"{}\".", name));
 }
 
+Key CopyIn::place_row(KeyPlacer& placer, const Relation& table, std::string_view row,
+                      std::int64_t number) const {
+  const std::string text = key_of(placer.schema, table, row, number);
+  const std::optional<Key> key = placer.place(text);
+  if (!key) throw placer.unreadable(text);
+  if (placer.to_ask.empty()) router::require_one_writer(placer.view, key->text, key->position);
+  return key->salt != nullptr ? choose_way(placer, *key, row) : *key;
+}
+
 CopyIn::Parts CopyIn::divide(KeyPlacer& placer) const {
   Parts parts;
   std::size_t start = 0;
@@ -174,13 +183,7 @@ CopyIn::Parts CopyIn::divide(KeyPlacer& placer) const {
     const std::string_view row = std::string_view(batch_).substr(start, end - start);
     start = end;
     std::optional<Key> key;
-    if (table != nullptr) {
-      const std::string text = key_of(placer.schema, *table, row, ++number);
-      key = placer.place(text);
-      if (!key) throw placer.unreadable(text);
-      if (key->salt != nullptr) key = choose_way(placer, *key, row);
-      if (placer.to_ask.empty()) router::require_one_writer(placer.view, key->text, key->position);
-    }
+    if (table != nullptr) key = place_row(placer, *table, row, ++number);
     Part& part = parts[key ? key->route.shard : only_shard_.value()];
     if (part.data.empty()) part.data = reader_.header();
     part.data += row;

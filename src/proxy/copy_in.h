@@ -36,6 +36,8 @@ class CopyIn {
   [[nodiscard]] std::string key_of(const Schema& schema, const Relation& table,
                                    std::string_view row, std::int64_t number) const;
   [[nodiscard]] Key choose_way(const KeyPlacer& placer, const Key& key, std::string_view row) const;
+  [[nodiscard]] Key place_row(KeyPlacer& placer, const Relation& table, std::string_view row,
+                              std::int64_t number) const;
   [[nodiscard]] Parts divide(KeyPlacer& placer) const;
   Task<Server*> server_for(const router::View& view, ShardId shard);
   Task<std::optional<Error>> guard(const router::View& view, const Parts& parts);

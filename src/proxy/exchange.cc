@@ -137,6 +137,7 @@ void Exchange::flush() { put_empty(server_.socket.output(), 'H'); }
 void Exchange::evict() {
   if (server_.prepared.size() <= most_prepared || server_.skipping) return;
   std::vector<std::pair<std::uint64_t, std::uint64_t>> by_use;
+  by_use.reserve(server_.prepared.size());
   for (const auto& [id, use] : server_.prepared) by_use.emplace_back(use, id);
   std::ranges::sort(by_use);
   by_use.resize(by_use.size() - most_prepared * 3 / 4);

@@ -484,6 +484,7 @@ Error spans_shards(const router::View& view, const std::vector<Key>& keys,
   for (const ShardId shard : named) by_shard[shard];
   for (const Key& key : keys) by_shard[key.route.shard].insert(key.text.substr(0, 100));
   std::vector<std::string> parts;
+  parts.reserve(by_shard.size());
   for (const auto& [shard, texts] : by_shard) {
     parts.push_back(texts.empty() ? fmt::format("shard \"{}\"", view.names[shard])
                                   : fmt::format("key {} on shard \"{}\"",

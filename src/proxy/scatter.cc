@@ -17,11 +17,12 @@ std::string owned_sql(const router::View& view, ShardId shard, const ScatterPlan
   const std::string& key = plan.key;
   const std::string asked =
       fmt::format("ballast.owns({})", view.map.salts.empty() ? key : key + ", " + plan.row);
-  const std::string in_ranges =
+  std::string in_ranges =
       fmt::format("((ballast.position_of({}) <@ '{}'::pg_catalog.int8multirange) IS NOT FALSE)",
                   key, to_multirange(ranges_of(view.map, view.names[shard])));
   if (view.map.pins.empty()) return in_ranges;
   std::vector<std::string_view> pins;
+  pins.reserve(view.map.pins.size());
   for (const auto& [pin, owner] : view.map.pins) pins.emplace_back(pin);
   const auto ascii = [](std::string_view pin) {
     return std::ranges::all_of(pin, [](char byte) { return byte > 0; });

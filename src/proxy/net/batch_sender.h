@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-struct io_uring;
+struct io_uring;  // NOLINT(readability-identifier-naming): liburing's name.
 
 namespace ballast::proxy {
 

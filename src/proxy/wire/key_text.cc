@@ -76,7 +76,8 @@ bool take_element(std::string_view& rest, std::vector<std::string>& keys) {
     std::string& key = keys.emplace_back();
     std::size_t at = 1;
     for (; at < rest.size() && rest[at] != '"'; ++at) {
-      if (rest[at] == '\\' && ++at == rest.size()) return false;
+      if (rest[at] == '\\') ++at;
+      if (at == rest.size()) return false;
       key += rest[at];
     }
     if (at == rest.size()) return false;

@@ -38,6 +38,7 @@ Site::Site(const Fleet& fleet, pg::Connection& connection, const RangeSet& bucke
     place = index;
   }
   std::vector<std::string> oids;
+  oids.reserve(tables.size());
   for (const Table& table : tables) oids.push_back(std::to_string(table.oid));
   with_parts = fmt::format(
       R"(WITH RECURSIVE part AS (

@@ -76,4 +76,4 @@ class Library:
 
     def _require(self, success):
         if not success:
-            raise Failure(f"{self._c.ballast_sqlstate().decode()} {self._c.ballast_error().decode()}")
+            raise Failure((self._c.ballast_sqlstate() + b" " + self._c.ballast_error()).decode())

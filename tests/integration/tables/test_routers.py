@@ -46,7 +46,7 @@ def test_routers_follow_a_rekey_and_its_rollback(lab):
     old.init({"users": "user_id"}, {"a": ["..8"], "b": ["8.."]})
     old.set(double_read_window="0")
     # The same names, for other databases.
-    new = Fleet({name: lab.database(shard.server) for name, shard in old.shards.items()}, old.catalog)
+    new = Fleet({name: lab.database(old[name].server) for name in "ab"}, old.catalog)
     lab.fleets.append(new)
     new.configure({"users": ["region", "user_id"]}, {"a": ["0..8"], "b": ["8..16"]},
                   key={"hash": "crc32", "buckets": 16})

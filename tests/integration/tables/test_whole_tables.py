@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from harness import STANDARD_TABLE, Writers, rows
+from harness import STANDARD_TABLE, Writers, postgres_bin, rows
 from harness.guide import Guide
 from harness.proxy import Proxy
 from tests.integration.tables.support import CLEANUP, FAST
@@ -12,7 +12,7 @@ BUCKETS = {"a": range(8), "b": range(8, 16)}
 OWNS = {"a": ["0..8"], "b": ["8..16"]}
 KEY = {"hash": "none", "buckets": 16}
 
-SHARED = "CREATE SEQUENCE event_ids; CREATE TYPE mood AS ENUM ('glad', 'sad')"
+SHARED = "CREATE SEQUENCE event_ids; CREATE TYPE mood AS ENUM ('glad', 'sad');"
 BUCKET = """
 CREATE SCHEMA {s}; GRANT USAGE ON SCHEMA {s} TO app;
 CREATE SEQUENCE {s}.ids INCREMENT 16; SELECT setval('{s}.ids', 1600 + {n});
@@ -37,9 +37,15 @@ def tables_on(shard):
         "AND oid >= 16384 AND relnamespace <> 'ballast'::regnamespace")}
 
 
-def suffixed(lab, **options):
+def three_shards(lab, version):
+    fleet = lab.fleet("a", "b", "c", version=version)
+    fleet.env["PATH"] += f":{postgres_bin(version)}"  # For its pg_dump.
+    return fleet
+
+
+def suffixed(lab):
     """Tables t_0 to t_15 like the standard one."""
-    fleet = lab.fleet("a", "b", **options)
+    fleet = lab.fleet("a", "b")
     for name, buckets in BUCKETS.items():
         fleet[name].sql("".join(
             f"""{STANDARD_TABLE.replace(" t ", f" t_{n} ")}; INSERT INTO t_{n} SELECT k, id, 'v'
@@ -50,9 +56,9 @@ def suffixed(lab, **options):
 
 @pytest.mark.parametrize("version", [15, 18])
 def test_the_guide(lab, version):
-    fleet = lab.fleet("a", "b", "c", version=version)
+    fleet = three_shards(lab, version)
     for name, buckets in BUCKETS.items():
-        fleet[name].sql(SHARED + ";" + "".join(BUCKET.format(s=f"shard{n:04}", n=n) for n in buckets))
+        fleet[name].sql(SHARED + "".join(BUCKET.format(s=f"shard{n:04}", n=n) for n in buckets))
     # A new shard cannot have this view, since it has none of those tables.
     fleet["a"].sql("CREATE VIEW everyone AS TABLE shard0000.users UNION ALL TABLE shard0004.users")
     moving = [table for n in (4, 5)
@@ -79,7 +85,8 @@ def test_the_guide(lab, version):
           "CREATE UNIQUE INDEX ON shard0005.settings (owner)")
     assert "unique index USING btree (owner)" in fleet.fails("move", "5", "--to", "a")
     a.sql("DROP SCHEMA shard0005 CASCADE")
-    assert fleet.run("move", "5", "--to", "a", fault="furnish.created:kill", check=False).returncode < 0
+    killed = fleet.run("move", "5", "--to", "a", fault="furnish.created:kill", check=False)
+    assert killed.returncode == -9
     assert "shard0005.users" not in tables_on(a)
     fleet.run("move", "5", "--to", "a", *FAST)
     assert rows(a, "shard0005.users") == rows(c, "shard0005.users")
@@ -146,9 +153,10 @@ def test_init_and_check_name_what_is_wrong(lab):
 
 @pytest.mark.parametrize("version", [15, 18])
 def test_shards_that_hold_only_their_own_partitions(lab, version):
-    fleet = lab.fleet("a", "b", "c", version=version)
+    fleet = three_shards(lab, version)
     for name, buckets in BUCKETS.items():
-        fleet[name].sql(f"{STANDARD_TABLE} PARTITION BY RANGE (k); CREATE INDEX ON t (v);" + "".join(
+        fleet[name].sql(f"{STANDARD_TABLE} PARTITION BY RANGE (k); CREATE INDEX ON t (v)")
+        fleet[name].sql("".join(
             f"""CREATE TABLE p{n} PARTITION OF t FOR VALUES FROM ({n * 10}) TO ({n * 10 + 10});
                 CREATE INDEX ON p{n} (id); INSERT INTO t SELECT k, id, 'v'
                 FROM generate_series({n * 10}, {n * 10 + 9}) k, generate_series(1, 5) id;"""
