@@ -30,7 +30,8 @@ std::optional<shard::Finding> drift_of(pg::Connection& catalog, pg::Connection& 
   const shard::Identity identity = shard::identity(connection).value_or(shard::Identity{});
   pg::Transaction snapshot(catalog, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
   const Map map = catalog::load_map(catalog);
-  const auto forgotten = forgotten_moves(identity, map, catalog::load_moves(catalog));
+  const auto forgotten =
+      forgotten_moves(identity, map, ownership_history(catalog, catalog::load_fleet(catalog)));
   snapshot.commit();
   // A shard that changed meanwhile is in the middle of a cutover.
   if ((forgotten && forgotten->empty()) ||

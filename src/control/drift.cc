@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "catalog/rekeys.h"
 #include "core/text.h"
 
 namespace ballast::control {
@@ -14,6 +15,19 @@ constexpr std::size_t most_combinations = 65536;
 
 }  // namespace
 
+std::vector<catalog::Move> ownership_history(pg::Connection& catalog, const Fleet& fleet) {
+  std::vector<catalog::Move> moves = catalog::load_moves(catalog);
+  std::erase_if(moves, [](const auto& move) { return move.kind == catalog::Kind::rebuild; });
+  catalog::Rekey rekey;
+  for (catalog::Move& move : moves) {
+    if (move.kind != catalog::Kind::rekey) continue;
+    if (rekey.id != move.plan) rekey = catalog::load_rekey(catalog, move.plan);
+    if (rekey.before.id != fleet.id) move.from = rekey.before.id + "/" + move.from;
+    if (rekey.after.id != fleet.id) move.to = rekey.after.id + "/" + move.to;
+  }
+  return moves;
+}
+
 std::optional<std::vector<catalog::Move>> forgotten_moves(const shard::Identity& shard,
                                                           const Map& map,
                                                           const std::vector<catalog::Move>& moves) {
@@ -21,7 +35,6 @@ std::optional<std::vector<catalog::Move>> forgotten_moves(const shard::Identity&
   std::set<std::int64_t> excused = {0};
   std::vector<catalog::Move> finished;
   for (const catalog::Move& move : moves) {
-    if (move.kind != catalog::Kind::slice) continue;
     if (move.from != shard.name && move.to != shard.name) continue;
     if (!move.unfinished()) {
       if (published(move.stage)) finished.push_back(move);

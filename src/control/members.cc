@@ -177,6 +177,14 @@ Map publish_membership(pg::Connection& catalog, const std::string& why) {
   return next;
 }
 
+void require_no_open_rekey(pg::Connection& catalog, const std::string& action) {
+  const std::vector<catalog::Move> open = catalog::load_open_moves(catalog);
+  if (std::ranges::count(open, catalog::Kind::rekey, &catalog::Move::kind) == 0) return;
+  throw Error(ErrorKind::refused,
+              fmt::format("cannot {}: a rekey is under way or can be rolled back", action), "",
+              R"(Finish or abort it, and run "ballast cleanup", first.)");
+}
+
 void require_no_unfinished_move(pg::Connection& catalog, const std::string& action) {
   for (const catalog::Move& move : catalog::load_open_moves(catalog))
     require_finished(move, action);

@@ -51,6 +51,10 @@ void install_shard(pg::Connection& connection, const Fleet& fleet, const Map& ma
 // transaction, under catalog::lock_fleet().
 Map publish_membership(pg::Connection& catalog, const std::string& why);
 
+// Fails with `refused` until a rekey is cleaned up, since its switch or rollback would undo the
+// change.
+void require_no_open_rekey(pg::Connection& catalog, const std::string& action);
+
 // Fails with `refused` for the first move that is unfinished.
 void require_no_unfinished_move(pg::Connection& catalog, const std::string& action);
 

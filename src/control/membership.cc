@@ -7,11 +7,13 @@
 
 #include "catalog/catalog.h"
 #include "catalog/maps.h"
+#include "catalog/rekeys.h"
 #include "control/config.h"
 #include "control/drift.h"
 #include "control/members.h"
 #include "core/error.h"
 #include "core/shell_word.h"
+#include "move/cargo.h"
 #include "shard/fence_state.h"
 #include "shard/shard.h"
 #include "shard/transfer.h"
@@ -55,15 +57,19 @@ void require_out_of_service(const Fleet& fleet, const Shard& old, pg::Connection
 }
 
 // Makes the shard's own record agree with the map, whatever rows it has.
-void catch_up(pg::Connection& connection, const Fleet& fleet, const Map& map,
-              const std::string& name, const std::vector<catalog::Move>& forgotten) {
+void catch_up(pg::Connection& catalog, pg::Connection& connection, const Fleet& fleet,
+              const Map& map, const std::string& name,
+              const std::vector<catalog::Move>& forgotten) {
   for (const catalog::Move& move : forgotten) {
     const bool outbound = move.from == name;
     const std::int64_t claim =
         connection.query("SELECT max(claim) FROM ballast.transfer WHERE move = $1", {move.id})[0]
             .integer(0);
-    const shard::Transfer transfer{move.id, claim, outbound, outbound ? move.to : move.from,
-                                   move.slice};
+    const std::string& peer = outbound ? move.to : move.from;
+    const move::Cargo cargo = move::load_cargo(catalog, move);
+    const shard::Transfer transfer{move.id, claim, outbound,
+                                   move.kind == catalog::Kind::rekey ? "" : peer,
+                                   (outbound ? cargo.source : cargo.target).switched};
     shard::record_claim(connection, transfer);
     shard::arm(connection, fleet.key, transfer);
     pg::Transaction transaction(connection);
@@ -79,7 +85,8 @@ void catch_up(pg::Connection& connection, const Fleet& fleet, const Map& map,
 std::vector<catalog::Move> require_explained(pg::Connection& catalog, pg::Connection& successor,
                                              const Map& map, bool accept_loss) {
   const shard::Identity identity = shard::identity(successor).value_or(shard::Identity{});
-  const auto forgotten = forgotten_moves(identity, map, catalog::load_moves(catalog));
+  const auto forgotten =
+      forgotten_moves(identity, map, ownership_history(catalog, catalog::load_fleet(catalog)));
   if (!forgotten) {
     throw Error(ErrorKind::refused,
                 fmt::format("that database and map version {} disagree on what {} owns",
@@ -99,6 +106,20 @@ std::vector<catalog::Move> require_explained(pg::Connection& catalog, pg::Connec
                 "the shard they came from, which keeps them until cleanup.");
   }
   return *forgotten;
+}
+
+// The fleet of an open rekey that is not in force, if the database is a shard of that.
+std::optional<Fleet> other_fleet_of(pg::Connection& catalog, const Fleet& fleet,
+                                    pg::Connection& connection) {
+  const auto identity = shard::identity(connection);
+  if (!identity || identity->fleet == fleet.id) return std::nullopt;
+  for (const catalog::Move& move : catalog::load_open_moves(catalog)) {
+    if (move.kind != catalog::Kind::rekey) continue;
+    const catalog::Rekey rekey = catalog::load_rekey(catalog, move.plan);
+    if (rekey.before.id == identity->fleet) return rekey.before;
+    if (rekey.after.id == identity->fleet) return rekey.after;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -149,24 +170,30 @@ FleetChange replace_shard(pg::Connection& catalog, const std::string& name, cons
                           bool accept_loss) {
   lock_administration(catalog);
   const Fleet fleet = catalog::load_fleet(catalog);
-  const Shard& old = fleet.shard(name);
-  Shard shard = old;
-  shard.url = url;
+  const Shard shard{name, url};
   validate(shard);
   pg::Connection successor(shard::address(shard));
   require_supported(successor);
-  shard::require_identity(successor, fleet, name);
-  if (url != old.url) require_out_of_service(fleet, old, successor);
+  const std::optional<Fleet> other = other_fleet_of(catalog, fleet, successor);
+  const Fleet& home = other ? *other : fleet;
+  const Shard& old = home.shard(name);
+  shard::require_identity(successor, home, name);
+  if (url != old.url) require_out_of_service(home, old, successor);
 
   pg::Transaction transaction(catalog);
-  catalog::lock_fleet(catalog);
+  const std::int64_t version = catalog::lock_fleet(catalog);
+  catalog::readdress(catalog, home.id, name, url);
+  if (other) {
+    transaction.commit();
+    return {url != old.url, version};
+  }
   const Map map = catalog::load_map(catalog);
   const std::vector<catalog::Move> forgotten =
       require_explained(catalog, successor, map, accept_loss);
   if (url == old.url && forgotten.empty()) return {false, map.version};
   FleetChange change{true};
   if (!forgotten.empty()) {
-    catch_up(successor, fleet, map, name, forgotten);
+    catch_up(catalog, successor, fleet, map, name, forgotten);
     change.remarks.push_back(
         fmt::format("It had lost {}, and every write since. It now follows the map.",
                     describe_forgotten(name, forgotten)));

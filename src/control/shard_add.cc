@@ -124,6 +124,7 @@ FleetChange add_shard(pg::Connection& catalog, const Shard& shard, const Confirm
                 fmt::format("Its address is {}.", pg::redact(member->url)),
                 R"(Choose another name, or change the address with "ballast shard replace".)");
   }
+  require_no_open_rekey(catalog, "add a shard");
   pg::Connection fresh(shard::address(shard));
   require_supported(fresh);
   const bool returning = is_returning(fleet, fresh);

@@ -90,6 +90,7 @@ std::int64_t publish_tables(pg::Connection& catalog, const Fleet& fleet, const s
                             bool touches_moves) {
   pg::Transaction transaction(catalog);
   catalog::lock_fleet(catalog);
+  require_no_open_rekey(catalog, "change the tables");
   if (touches_moves) require_no_unfinished_move(catalog, "change the sharded tables");
   catalog::save_tables(catalog, fleet);
   const std::int64_t version = publish_membership(catalog, why).version;
