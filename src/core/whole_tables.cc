@@ -13,7 +13,7 @@ namespace ballast {
 namespace {
 
 constexpr std::int64_t most_buckets = 65536;
-constexpr std::int64_t longest_name = 63;
+constexpr std::int64_t widest_number = 63;
 constexpr std::int64_t fewest_keys_a_round = 256;
 // After this many keys for each bucket, an even hash has missed one about once in 10^9 fleets.
 constexpr int rounds = 32;
@@ -30,7 +30,7 @@ std::optional<std::string> bucket_text(std::string_view field, Position bucket) 
     width = field.substr(colon).starts_with(":0") ? parse_integer(field.substr(colon + 2))
                                                   : std::nullopt;
   }
-  if (!width || *width < 1 || *width > longest_name) return std::nullopt;
+  if (!width || *width < 1 || *width > widest_number) return std::nullopt;
   return fmt::format("{:0{}}", bucket + (number == "bucket" ? 0 : 1), *width);
 }
 
