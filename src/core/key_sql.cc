@@ -148,7 +148,7 @@ std::string seconds_since_1970(KeyType type, const std::string& key) {
 }
 
 // The least key whose position is `position` or above.
-std::string least_key(const KeyFunction& function, Position position) {
+std::string lowest_key_at(const KeyFunction& function, Position position) {
   const std::int64_t value = position << function.shift;
   if (!is_time(function.type)) return std::to_string(value);
   const KeyType type = function.type == KeyType::date ? KeyType::timestamp : function.type;
@@ -205,10 +205,10 @@ std::optional<std::string> key_range_sql(const KeyFunction& function, std::strin
   if (range.first > all.last || range.last < all.first) return "false";
   std::vector<std::string> bounds;
   if (range.first > all.first) {
-    bounds.push_back(fmt::format("{} >= {}", key, least_key(function, range.first)));
+    bounds.push_back(fmt::format("{} >= {}", key, lowest_key_at(function, range.first)));
   }
   if (range.last < all.last) {
-    bounds.push_back(fmt::format("{} < {}", key, least_key(function, range.last + 1)));
+    bounds.push_back(fmt::format("{} < {}", key, lowest_key_at(function, range.last + 1)));
   }
   return bounds.empty() ? fmt::format("{} IS NOT NULL", key) : join(bounds, " AND ");
 }

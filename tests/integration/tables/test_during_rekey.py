@@ -36,7 +36,7 @@ def test_commands_see_the_fleet_in_force(lab):
     fleet.run("shard", "replace", "b", lagging.url, "--accept-loss")
     assert lagging.sql("UPDATE t SET v = 'new' WHERE k = 250 RETURNING id")
     for shard in new["a"], lagging:
-        shard.sql(STANDARD_TABLE.replace(" t ", " u "))
+        shard.sql(STANDARD_TABLE.replace(" t ", " public.u "))
     assert "a rekey is under way" in fleet.fails("table", "add", "u")
     for shard in new["a"], lagging:
         shard.sql("DROP TABLE u")
