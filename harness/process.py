@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import shutil
 import signal
 import subprocess
@@ -83,11 +84,12 @@ class Process:
         self.wait_until(lambda: self.frozen, "freezing at its fault")
 
     def wait(self, check: bool = True, timeout: float = 120) -> Result:
-        try:
-            wait_until(lambda: not self.running, f"`{self.command}`", timeout)
-        except TimeoutError as error:
+        if self.running:
+            with open(os.pidfd_open(self._child.pid)) as ended:
+                select.select([ended], [], [], timeout)
+        if self.running:
             self.kill()
-            raise TimeoutError(f"{error}:\n{self.stderr}") from None
+            raise TimeoutError(f"waited {timeout:g} s for `{self.command}`:\n{self.stderr}")
         result = Result(self._child.returncode, self.stdout, self.stderr)
         if check and result.returncode != 0:
             raise AssertionError(f"`{self.command}` exited {result.returncode}:\n"
