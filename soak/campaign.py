@@ -88,7 +88,7 @@ class Campaign:
             worker.thaw()
         result = worker.wait(check=False)
         if result.returncode != 0 and not dismissed:
-            self._gave_up.append(result.stderr[result.stderr.rfind("ballast: error"):])
+            self._gave_up.append(result.stderr[-2000:])
             print(f"  the worker gave up: {self._gave_up[-1]}", file=sys.stderr)
             self._settle()
         return result.returncode == 0

@@ -17,9 +17,12 @@ class Capture {
  public:
   virtual ~Capture() = default;
 
-  // Adds to pending() every change that the snapshot sees and that was not collected before.
-  // `reader` has that snapshot; the job's own session on the source is in no transaction.
-  virtual void collect(Job& job, pg::Connection& reader, const Snapshot& snapshot) = 0;
+  // Starts to commit a marker on the job's own session on the source, and gives it to collect().
+  virtual std::string send_marker(Job& /*job*/) { return {}; }
+  // Adds to pending() every change that the snapshot sees, that committed before the marker was
+  // sent, and that was not collected before. `reader` has that snapshot.
+  virtual void collect(Job& job, const std::string& marker, pg::Connection& reader,
+                       const Snapshot& snapshot) = 0;
   // Once pending() is applied, the target has all that committed before this position.
   [[nodiscard]] virtual pg::Lsn position() const = 0;
   // Lets the source forget what was collected, and gives the bytes that it still keeps for the

@@ -9,7 +9,8 @@ namespace {
 
 class FreezeCapture : public Capture {
  public:
-  void collect(Job& job, pg::Connection& /*reader*/, const Snapshot& /*snapshot*/) override {
+  void collect(Job& job, const std::string& /*marker*/, pg::Connection& /*reader*/,
+               const Snapshot& /*snapshot*/) override {
     pending().rows.resize(job.tables().size());
   }
   [[nodiscard]] pg::Lsn position() const override { return 0; }

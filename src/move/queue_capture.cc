@@ -34,7 +34,8 @@ class QueueCapture : public Capture {
         tables_(job.tables().size()),
         budget_(job.settings().bytes(setting::dirty_budget)) {}
 
-  void collect(Job& /*job*/, pg::Connection& reader, const Snapshot& /*snapshot*/) override {
+  void collect(Job& /*job*/, const std::string& /*marker*/, pg::Connection& reader,
+               const Snapshot& /*snapshot*/) override {
     Changes& changes = pending();
     changes.rows.resize(tables_);
     if (!reader.execute(fmt::format("SELECT pg_sequence_last_value('{}_full')", queue_))[0].is_null(

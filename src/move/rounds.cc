@@ -105,7 +105,8 @@ void Rounds::run_last(const LastRound& round, const std::function<void()>& then)
     for (const Leg* const leg : round.legs) main_.target(leg->job).set_deadline(time);
   };
   bound_waits(round.deadline);
-  open_snapshot(round.legs, false);
+  // The writers of these legs have ended, so the marker need not wait for the snapshot.
+  open_snapshot(round.legs, false, capture_->send_marker(job_));
   apply(round.legs);
   os::in_parallel(round.legs.size(), [&](std::size_t index) {
     const os::Uninterruptible to_the_end;
@@ -154,7 +155,8 @@ std::string Rounds::follow(bool exported) {
   return snapshot;
 }
 
-std::string Rounds::open_snapshot(const Legs& legs, bool exported) {
+std::string Rounds::open_snapshot(const Legs& legs, bool exported,
+                                  std::optional<std::string> marker) {
   std::vector<pg::Result> source;
   std::vector<pg::Result> targets;
   try {
@@ -181,7 +183,9 @@ std::string Rounds::open_snapshot(const Legs& legs, bool exported) {
     }
   }
   os::fault_point("snapshot");
-  capture_->collect(job_, main_.source(), Snapshot(source.back()[0].view(0)));
+  // Whatever the snapshot sees has committed before a marker that is sent now.
+  if (!marker) marker = capture_->send_marker(job_);
+  capture_->collect(job_, *marker, main_.source(), Snapshot(source.back()[0].view(0)));
   return source.back()[0].text(1);
 }
 

@@ -58,7 +58,8 @@ class Rounds {
  private:
   void check() const;
   std::string follow(bool exported);
-  std::string open_snapshot(const Legs& legs, bool exported);
+  std::string open_snapshot(const Legs& legs, bool exported,
+                            std::optional<std::string> marker = {});
   void apply(const Legs& legs);
   void probe_changed(Leg& leg, std::size_t index);
   [[noreturn]] void give_up_on(const std::set<std::size_t>& lost);

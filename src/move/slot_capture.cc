@@ -80,11 +80,17 @@ class SlotCapture : public Capture {
   SlotCapture(const SlotCapture&) = delete;
   SlotCapture& operator=(const SlotCapture&) = delete;
 
-  void collect(Job& job, pg::Connection& /*reader*/, const Snapshot& snapshot) override {
+  std::string send_marker(Job& job) override {
+    std::string marker = os::random_token();
+    job.control(Side::source)
+        .send(fmt::format("SELECT pg_logical_emit_message(true, '{}', '{}')", name_, marker));
+    return marker;
+  }
+
+  void collect(Job& job, const std::string& marker, pg::Connection& /*reader*/,
+               const Snapshot& snapshot) override {
     pg::Connection& control = job.control(Side::source);
-    // Whatever the snapshot sees committed before this marker does.
-    const std::string marker = os::random_token();
-    control.execute(fmt::format("SELECT pg_logical_emit_message(true, '{}', '{}')", name_, marker));
+    control.receive();
     std::unique_lock lock(mutex_);
     while (!read_more_.wait_for(lock, Seconds(0.02),
                                 [&] { return failure_ || log_.last_marker() == marker; })) {
