@@ -11,6 +11,7 @@
 #include "move/double_read.h"
 #include "move/settings.h"
 #include "move/verdict.h"
+#include "move/whole/reached.h"
 #include "os/fault.h"
 #include "os/interrupt.h"
 
@@ -117,8 +118,9 @@ class Prover {
       for (std::size_t index = first; index < end; ++index) {
         std::ranges::move(
             place == passes_.size()
-                ? by_pages(tables_[index], tables_[index].source())
-                : by_pages(legs_[place]->tables[index], passes_[place].targets[index]),
+                ? reached_pages(legs_, Side::source, tables_[index], tables_[index].source())
+                : reached_pages({legs_[place]}, Side::target, legs_[place]->tables[index],
+                                passes_[place].targets[index]),
             std::back_inserter(stretches));
       }
       scans.emplace_back(std::move(stretches), chunk_bytes_);
