@@ -44,7 +44,8 @@ void moves_in_the_way(const std::vector<Move>& moves, const std::string& shard, 
     if (move.id == own || (move.from != shard && move.to != shard)) continue;
     if (move.unfinished()) {
       findings.push_back(
-          {true, fmt::format("move {} on shard \"{}\" is {}", move.id, shard, to_string(move.stage)),
+          {true,
+           fmt::format("move {} on shard \"{}\" is {}", move.id, shard, to_string(move.stage)),
            fmt::format(R"(Run "ballast resume {0}" or "ballast abort {0}".)", move.id)});
     } else if (move.from == shard &&
                (move.stage == Stage::switched || move.stage == Stage::cleaning)) {
@@ -75,7 +76,8 @@ void lack_of_room(const Shard& shard, const TableOnShard& copy, double bytes, Fi
 
 // What rounds need of any table that they copy.
 void unfit_for_rounds(Fleet fleet, const TableOnShard& copy, Findings& findings) {
-  fleet.tables = {copy.table};
+  std::erase_if(fleet.tables,
+                [&copy](const ShardedTable& table) { return table.name != copy.table.name; });
   shard::checks::Site site(fleet, *copy.connection);
   shard::checks::privileges(site, findings);
   shard::checks::identities(site, findings);
@@ -106,7 +108,8 @@ class Planner {
                                                   request_.shard ? "that shard" : "any shard"));
     }
     // What has begun goes first, since it keeps all else off its shard.
-    std::ranges::stable_partition(tasks, [](const RebuildTask& task) { return task.unfinished != 0; });
+    std::ranges::stable_partition(tasks,
+                                  [](const RebuildTask& task) { return task.unfinished != 0; });
     check_moves(tasks);
     shard::refuse_if_blocked(request_.layout ? "repartition" : "reclaim", findings_);
     return tasks;
@@ -166,8 +169,8 @@ class Planner {
       return task;
     }
     task.live_bytes = shard::live_bytes(*copy.connection, copy.table);
-    task.done = !layout && earlier != nullptr && earlier->stage == Stage::done &&
-                is_compact(task, before);
+    task.done =
+        !layout && earlier != nullptr && earlier->stage == Stage::done && is_compact(task, before);
     if (task.done) return task;
     std::ranges::move(shard::try_twin(*copy.connection, trial), std::back_inserter(findings_));
     lack_of_room(fleet_.shard(copy.shard), copy, static_cast<double>(task.live_bytes), findings_);

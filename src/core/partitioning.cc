@@ -13,10 +13,10 @@
 namespace ballast {
 namespace {
 
-constexpr std::size_t longest_name = 63;
+constexpr std::size_t longest_partition_name = 63;
 
 std::string partition_name(std::string table, const std::string& suffix) {
-  std::size_t size = std::min(table.size(), longest_name - suffix.size());
+  std::size_t size = std::min(table.size(), longest_partition_name - suffix.size());
   // Never inside a character of UTF-8.
   while (size > 0 && (static_cast<unsigned char>(table[size]) & 0xC0U) == 0x80U) --size;
   table.resize(size);
@@ -53,7 +53,7 @@ std::vector<std::string> bounds_below(const std::vector<std::string>& cuts, bool
   return bounds;
 }
 
-std::string least_key(const KeyFunction& function, Position position) {
+std::string first_key_from(const KeyFunction& function, Position position) {
   const std::int64_t value = position << function.shift;
   if (!is_time(function.type)) return std::to_string(value);
   if (function.type != KeyType::date)
@@ -151,7 +151,7 @@ Partitioning by_map(const std::string& table, const std::string& column, bool nu
   }
   std::vector<std::string> cuts;
   for (std::size_t index = 1; index < map.spans.size(); ++index)
-    cuts.push_back(least_key(function, map.spans[index].range.first));
+    cuts.push_back(first_key_from(function, map.spans[index].range.first));
   cuts.erase(std::unique(cuts.begin(), cuts.end()), cuts.end());
   return numbered(table, "RANGE", column, bounds_below(cuts, true), nullable);
 }

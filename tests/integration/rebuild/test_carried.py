@@ -40,9 +40,9 @@ def test_everything_carries_over_under_load(lab, version):
             assert setting in leaf
         assert not a.value("SELECT has_table_privilege('app', 't_p2', 'SELECT')")
 
+        assert rows(a, "t", "k >= 100") == untouched
         a.sql("DELETE FROM t WHERE k BETWEEN 150 AND 199 AND id > 1")
-        untouched = {row: count for row, count in untouched.items()
-                     if row in rows(a, "t", "k >= 100")}
+        untouched = rows(a, "t", "k >= 100")
         before = oid(a)
         fleet.run(*RECLAIM)
         assert oid(a) != before and definitions(a) == partitioned
@@ -55,7 +55,7 @@ def test_everything_carries_over_under_load(lab, version):
     assert a.sql("SELECT FROM t GROUP BY ticket HAVING count(*) > 1") == []
     assert a.sql("SELECT FROM t GROUP BY serial_no HAVING count(*) > 1") == []
     a.sql("DELETE FROM t WHERE k = 120")
-    assert a.sql("SELECT FROM child WHERE k = 120 UNION SELECT FROM split_child WHERE k = 120") == []
+    assert not rows(a, "child", "k = 120") and not rows(a, "split_child", "k = 120")
     for orphan in ("INSERT INTO split_child VALUES (120, 1)",
                    "INSERT INTO t (k, id, code) VALUES (120, 9, 'XXX')",
                    "INSERT INTO t (k, id, parent_id) VALUES (120, 9, 8)"):
@@ -132,7 +132,8 @@ def test_each_obstacle_is_named_before_any_shard_is_touched(fleet):
     assert "default value for column home" in fleet.fails(*RECLAIM)
     a.sql("ALTER TABLE t DROP home")
     fleet.run(*on_a(2))
-    a.sql("CREATE INDEX local ON t_p0 (v); CREATE VIEW part AS SELECT * FROM t_p1, (TABLE t) x(a, b, c)")
+    a.sql("CREATE INDEX local ON t_p0 (v);"
+          "CREATE VIEW part AS SELECT * FROM t_p1, (TABLE t) x(a, b, c)")
     refusal = fleet.fails(*on_a(3))
     assert "index public.local" in refusal and "view public.part" in refusal
     assert len(partitions(a)) == 2 and accepts_writes(a, 5)

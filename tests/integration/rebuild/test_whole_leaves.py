@@ -13,8 +13,8 @@ RANGES = {"low": "FROM (MINVALUE) TO (100)", "one": "FROM (100) TO (150)",
           "two": "FROM (150) TO (200)", "high": "FROM (200) TO (MAXVALUE)"}
 # A leaf must have a megabyte to be loaded whole.
 PAD = "repeat('x', 1900)"
-FILL = f"""INSERT INTO t SELECT k, id, md5(k || ' ' || id), {PAD} FROM keys, generate_series(1, 12) id
-           WHERE id < 3 OR k BETWEEN 100 AND 199"""
+FILL = f"""INSERT INTO t SELECT k, id, md5(k || ' ' || id), {PAD}
+           FROM keys, generate_series(1, 12) id WHERE id < 3 OR k BETWEEN 100 AND 199"""
 
 
 def schema(bounds=RANGES, key="RANGE (k)"):
