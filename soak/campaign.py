@@ -38,7 +38,7 @@ class Campaign:
 
     def run(self, faults: int) -> dict[str, object]:
         with self.stage.writers as writers:
-            while self._faults.total() < faults and not self._gave_up:
+            while self._faults.total() < faults and len(self._gave_up) < 10:
                 errand, = self._random.choices(list(self._errands), list(self._errands.values()))
                 for command in errand(self.stage, self._random):
                     before = self._faults.total()
@@ -59,7 +59,7 @@ class Campaign:
 
     def _episode(self, command: Sequence[object], faults: int) -> None:
         self._struck.clear()
-        while not self._harass(command, faults) and not self._gave_up:
+        while not self._harass(command, faults) and len(self._gave_up) < 10:
             pass
         self._settle()
         if command[0] == "cleanup":

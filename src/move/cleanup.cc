@@ -67,7 +67,9 @@ void tidy_target(Job& job) {
 class Cleaner {
  public:
   Cleaner(const std::string& catalog_url, std::int64_t move, const CleanupOptions& options)
-      : job_(*alone_.emplace_back(std::make_unique<Job>(catalog_url, move))), options_(options) {}
+      : job_(*alone_.emplace_back(std::make_unique<Job>(catalog_url, move))), options_(options) {
+    options_.awaits_target = true;
+  }
 
   CleanupReport run() {
     keep_trying(alone_, [this] { attempt(); });

@@ -14,6 +14,8 @@ struct CleanupOptions {
   std::optional<Seconds> grace;  // In place of the fleet's setting.
   // Consumers of other publications on the tables may see the deletes.
   bool publications_acknowledged = false;
+  // A target that is down is a failure to retry, and not a closed gate.
+  bool awaits_target = false;
 };
 
 struct CleanupReport {

@@ -158,7 +158,7 @@ Gate closed_gate(pg::Connection& catalog, const Move& move, const CleanupOptions
     try {
       if (auto gate = target_gate(cargo.target.fleet, each)) return gate;
     } catch (const Error& error) {
-      if (!error.transient()) throw;
+      if (!error.transient() || options.awaits_target) throw;
       return fmt::format("target: {}", error.what());
     }
   }

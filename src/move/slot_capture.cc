@@ -185,7 +185,12 @@ std::unique_ptr<Capture> start_slot(const Legs& legs) {
   os::fault_point("slot-created");
   // A commit from just before the slot's start is not in the stream, and may not be visible yet.
   shard::wait_for_writers(control, job.wait_limit());
-  return std::make_unique<SlotCapture>(legs, std::move(replication), 0);
+  try {
+    return std::make_unique<SlotCapture>(legs, std::move(replication), 0);
+  } catch (const Error& error) {
+    if (error.sqlstate() == "42704") throw Restart(error.what());  // The slot is gone already.
+    throw;
+  }
 }
 
 std::unique_ptr<Capture> resume_slot(const Legs& legs, pg::Lsn applied) {
