@@ -86,6 +86,19 @@
   WHERE k.contype = 'n'
     OR k.contype = 'f' AND new_key IS NOT NULL AND current_setting('server_version_num')::int < 180000
   UNION
+  -- Until it is validated, each leaf holds such a key alone, and its action stays within that leaf.
+  SELECT format('the action of foreign key "%s" can move a row of %s to another partition, which would fail just after the swap', k.conname, k.conrelid::regclass),
+    'Use NO ACTION for that key meanwhile, or PostgreSQL 18.'
+  FROM given, foreign_key k JOIN pg_attribute a ON a.attrelid = k.conrelid AND a.attnum = ANY (k.conkey)
+  WHERE current_setting('server_version_num')::int < 180000
+    AND (k.confupdtype IN ('c', 'n', 'd') OR k.confdeltype IN ('n', 'd'))
+    AND CASE WHEN k.conrelid = root AND new_key IS NOT NULL
+      THEN substr(new_key, strpos(new_key, '(')) = '("' || replace(a.attname, '"', '""') || '")'
+      ELSE EXISTS (
+        SELECT FROM pg_partition_tree(k.conrelid) JOIN pg_partitioned_table p ON p.partrelid = relid
+        JOIN pg_attribute b ON (b.attrelid, b.attname) = (p.partrelid, a.attname)
+        WHERE b.attnum = ANY (p.partattrs) OR p.partexprs IS NOT NULL) END
+  UNION
   SELECT format('row trigger "%s" has a transition table, which a partitioned table cannot have', g.tgname),
     'Make it a statement trigger.'
   FROM given JOIN pg_trigger g ON g.tgrelid = root

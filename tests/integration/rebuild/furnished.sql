@@ -36,15 +36,15 @@ CREATE TABLE child (
   k bigint, id bigint, PRIMARY KEY (k, id),
   CONSTRAINT child_t FOREIGN KEY (k, id) REFERENCES t ON DELETE CASCADE ON UPDATE CASCADE);
 CREATE TABLE split_child (
-  k bigint, id bigint, PRIMARY KEY (k, id),
+  k bigint, id bigint, line int DEFAULT 0, PRIMARY KEY (k, id, line),
   CONSTRAINT split_child_t FOREIGN KEY (k, id) REFERENCES t ON DELETE CASCADE ON UPDATE CASCADE
-) PARTITION BY HASH (id);
+) PARTITION BY HASH (line);
 CREATE TABLE split_child_0 PARTITION OF split_child FOR VALUES WITH (modulus 2, remainder 0);
 CREATE TABLE split_child_1 PARTITION OF split_child FOR VALUES WITH (modulus 2, remainder 1);
 
 INSERT INTO t (k, id, v) SELECT k, id, md5(k || ' ' || id) FROM keys, generate_series(1, 5) id;
 INSERT INTO child SELECT k, id FROM t WHERE id = 1;
-INSERT INTO split_child SELECT k, id FROM t WHERE id < 3;
+INSERT INTO split_child SELECT k, id, k % 7 FROM t WHERE id < 3;
 SET CONSTRAINTS ALL IMMEDIATE;
 -- Some rows break it.
 ALTER TABLE t ADD CONSTRAINT t_unchecked CHECK (touched > 0 OR id > 5) NOT VALID;

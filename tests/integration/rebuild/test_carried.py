@@ -103,6 +103,8 @@ OBSTACLES = {
     "CREATE PUBLICATION leaves FOR TABLE t": 'publication "leaves"',
     "SET ROLE postgres; CREATE PUBLICATION everything FOR ALL TABLES": 'publication "everything"',
     "SET ROLE postgres; CREATE VIEW theirs AS TABLE t": "does not own view public.theirs",
+    "CREATE TABLE roams (a bigint, b bigint, CONSTRAINT roaming FOREIGN KEY (a, b) REFERENCES t"
+    " ON UPDATE CASCADE) PARTITION BY HASH (b)": 'foreign key "roaming" can move a row',
     "CREATE TABLE t_p1 ()": 'the name "t_p1" is taken',
     "GRANT SELECT ON t TO app WITH GRANT OPTION; SET ROLE app; GRANT SELECT ON t TO PUBLIC":
         "role app has passed on",
