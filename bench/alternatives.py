@@ -34,7 +34,8 @@ def checksums_agree(trial: Trial) -> bool:
     query = ("SELECT md5(string_agg(md5(l::text), '' ORDER BY account_id, id)) "
              f"FROM ledger l WHERE {MOVED_SQL}")
     with ThreadPoolExecutor() as pool:
-        return len(set(pool.map(lambda side: side.value(query), (trial.source, trial.target)))) == 1
+        sums = pool.map(lambda side: str(side.value(query)), (trial.source, trial.target))
+        return len(set(sums)) == 1
 
 
 def delete_in_batches(source: Database) -> None:

@@ -6,7 +6,7 @@ import urllib.request
 from collections.abc import Callable
 from functools import partial
 
-from harness import Lab, Server, free_port
+from harness import Fleet, Lab, Server, free_port
 from harness.proxy import Proxy
 
 KEYS = 8192
@@ -20,7 +20,8 @@ def timed(action: Callable[[], object]) -> str:
 
 def measure(lab: Lab, servers: list[Server], shards: int, tables: int) -> dict[str, str]:
     """Each shard has 8,192 buckets' worth of interleaved ranges, and 40,000 rows."""
-    fleet = lab.fleet(**{f"s{n}": lab.database(servers[n % len(servers)]) for n in range(shards)})
+    fleet = Fleet({f"s{n}": lab.database(servers[n % len(servers)]) for n in range(shards)})
+    lab.fleets.append(fleet)
     names = [f"t{n}" for n in range(tables)]
     for number, shard in enumerate(fleet.shards.values()):
         shard.sql(";".join(f"""

@@ -3,7 +3,7 @@
 import select
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -57,7 +57,8 @@ class Database:
         reads = statements.lstrip().startswith("SELECT") and ";" not in statements
         if "DATABASE" in statements or "ROLE" in statements:
             close_readers()
-        with self.reader() if reads else self.connect() as connection:
+        session: AbstractContextManager[Connection] = self.reader() if reads else self.connect()
+        with session as connection:
             cursor = connection.execute(statements, parameters or None)
             while cursor.nextset():
                 pass

@@ -41,12 +41,14 @@ class DualWriter(Writer):
         for key, row_id in state:
             # Read first: while the move is still open afterwards, no cleanup has touched the row.
             row = self._connect(fleet[shard].url).execute(
-                "SELECT k, id, v, version FROM t WHERE k = %s AND id = %s", [key, row_id]).fetchone()
+                "SELECT k, id, v, version FROM t WHERE k = %s AND id = %s",
+                [key, row_id]).fetchone()
             other = self._connect(fleet.catalog.url).execute(
                 OTHER_SHARD, {"shard": shard, "key": key}).fetchone()
             if other is None:
                 continue
-            connection = self._connect(fleet[other[0]].url + " connect_timeout=30")  # Its own session.
+            # Another address, so that it is another session.
+            connection = self._connect(fleet[other[0]].url + " connect_timeout=30")
             connection.execute("SET application_name = mirror")
             try:
                 if row is None:

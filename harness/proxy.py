@@ -31,4 +31,6 @@ class Proxy:
 
     def connect(self, **options: Any) -> Connection:
         """In autocommit mode, unless `options` say otherwise."""
-        return psycopg.connect(self.url, **{"autocommit": True, **options})
+        options.setdefault("autocommit", True)
+        connection: Connection = psycopg.connect(self.url, **options)
+        return connection

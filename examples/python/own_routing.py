@@ -31,7 +31,8 @@ class Router:
     def position(self, key: int) -> int:
         function = self.map["key"]
         position: int = key >> function["shift"]
-        return position % function["buckets"] if function["buckets"] else position
+        buckets: int = function["buckets"]
+        return position % buckets if buckets else position
 
     def owner(self, key: int) -> str:
         for span in self.map["ranges"]:

@@ -299,8 +299,7 @@ const Registration apply_command(
          {{"FILE", Kind::optional, "From \"ballast plan --out\" (default: plan now, and ask)"}})),
      run_apply});
 
-const Registration drain_command({"shard drain",
-                                  "Cordon a shard and move all that it owns",
+const Registration drain_command({"shard drain", "Cordon a shard and move all that it owns",
                                   "ballast shard drain c --max-rate 50MB",
                                   with_method_options(drain_options()), run_drain});
 

@@ -23,7 +23,8 @@ using Kind = Option::Kind;
 
 std::string bytes_text(std::int64_t bytes) { return format_bytes(static_cast<double>(bytes)); }
 
-std::string question(const control::RebuildRequest& request, const std::vector<RebuildTask>& tasks) {
+std::string question(const control::RebuildRequest& request,
+                     const std::vector<RebuildTask>& tasks) {
   std::set<std::string> shards;
   std::int64_t most_bytes = 0;
   for (const RebuildTask& task : tasks) {
@@ -57,18 +58,18 @@ catalog::Move run_task(const Arguments& arguments, const RebuildTask& task) {
     const ProgressDisplay display(url, {id});
     for (const auto& [failed, error] :
          control::run_moves(url, {id}, hold ? move::Goal::ready : move::Goal::switched)) {
-      throw Error(error.kind(), fmt::format("move {} stopped: {}", failed, error.what()),
-                  error.detail(),
-                  !error.hint().empty()
-                      ? error.hint()
-                      : fmt::format(R"(Run the command again to go on, or "ballast abort {}".)", id));
+      throw Error(
+          error.kind(), fmt::format("move {} stopped: {}", failed, error.what()), error.detail(),
+          !error.hint().empty()
+              ? error.hint()
+              : fmt::format(R"(Run the command again to go on, or "ballast abort {}".)", id));
     }
   }
   pg::Connection catalog = open_catalog(arguments);
   catalog::Move move = catalog::load_move(catalog, id);
   if (move.stage == Stage::done || (hold && move.stage == Stage::ready)) return move;
-  throw Error(ErrorKind::refused, fmt::format("move {} is {}", id, to_string(move.stage)), move.error,
-              "Run the command again to go on.");
+  throw Error(ErrorKind::refused, fmt::format("move {} is {}", id, to_string(move.stage)),
+              move.error, "Run the command again to go on.");
 }
 
 // Runs the task if need be. Gives a line for people, and fills `entry` for programs.
@@ -85,11 +86,12 @@ std::string report(const Arguments& arguments, const RebuildTask& task, Json& en
   if (move.stage == Stage::ready)
     return fmt::format("{} is ready; \"ballast cutover {}\" swaps it\n", head, move.id);
   const move::Rebuild rebuild = move::parse_rebuild(move.details);
-  entry.update({{"rebuilt", true},
-                {"bytes_before", rebuild.bytes_before},
-                {"bytes_after", rebuild.bytes_after},
-                {"bytes_returned", std::max<std::int64_t>(0, rebuild.bytes_before - rebuild.bytes_after)},
-                {"pause_ms", move.pause_ms ? Json(*move.pause_ms) : Json()}});
+  entry.update(
+      {{"rebuilt", true},
+       {"bytes_before", rebuild.bytes_before},
+       {"bytes_after", rebuild.bytes_after},
+       {"bytes_returned", std::max<std::int64_t>(0, rebuild.bytes_before - rebuild.bytes_after)},
+       {"pause_ms", move.pause_ms ? Json(*move.pause_ms) : Json()}});
   return fmt::format("{}: {} rows{}, {} before and {} now{}\n", head,
                      format_count(move.progress.rows_copied),
                      twin.layout ? fmt::format(" in {} partitions", twin.layout->names.size()) : "",
@@ -121,7 +123,8 @@ int rebuild(const Arguments& arguments, std::optional<control::LayoutRequest> la
 int run_repartition(const Arguments& arguments) {
   const std::optional<std::int64_t> partitions = arguments.integer("--partitions");
   if (partitions && (*partitions < 2 || *partitions > most_partitions)) {
-    throw Error(ErrorKind::invalid, fmt::format("--partitions must be from 2 to {}", most_partitions));
+    throw Error(ErrorKind::invalid,
+                fmt::format("--partitions must be from 2 to {}", most_partitions));
   }
   return rebuild(arguments, control::LayoutRequest{arguments.text("--by"), partitions.value_or(0),
                                                    arguments.values("--value")});

@@ -39,13 +39,14 @@ std::vector<std::string> sampled_values(const LayoutRequest& request, Method met
   if (method == Method::range)
     return shard::quantiles(*connection, table, column, sample, request.partitions);
   // One of the partitions is the default one.
-  return shard::commonest(*connection, table, column, sample,
-                          (request.partitions > 0 ? request.partitions : usual_list_partitions) - 1);
+  return shard::commonest(
+      *connection, table, column, sample,
+      (request.partitions > 0 ? request.partitions : usual_list_partitions) - 1);
 }
 
 Partitioning follow_map(pg::Connection& catalog, const Fleet& fleet, const shard::Table& table,
                         std::int64_t partitions) {
-  const shard::Column* const key = table.column(table.key_column);
+  const shard::Column* const key = table.column(table.sole_column());
   if (key == nullptr) {
     throw Error(ErrorKind::refused,
                 fmt::format("table \"{}\" has no single shard column by which to follow the map",

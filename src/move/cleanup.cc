@@ -47,7 +47,7 @@ Slice enter_cleaning(Job& job, const CleanupOptions& options) {
 void vacuum(Job& job, const shard::Table& table) {
   job.set_waiting("vacuuming " + table.name.display());
   // Autovacuum's own pace, unless the throttle has nothing against full speed.
-  const bool gently = job.throttle().lanes(2) < 2 || !job.throttle().reason().empty();
+  const bool gently = !job.throttle().has_room();
   pg::Connection& source = job.control(Side::source);
   source.execute(fmt::format("SET vacuum_cost_delay = {}", gently ? "'2ms'" : "0"));
   const WalFlusher flusher(job, Side::source);

@@ -11,8 +11,8 @@
 #include "move/double_read.h"
 #include "move/settings.h"
 #include "move/verdict.h"
-#include "move/whole/load.h"
 #include "move/wal_flusher.h"
+#include "move/whole/load.h"
 #include "os/fault.h"
 
 namespace ballast::move {

@@ -6,8 +6,8 @@
 #include "move/chunker.h"
 #include "move/lanes.h"
 #include "move/settings.h"
-#include "move/whole/truncate.h"
 #include "move/wal_flusher.h"
+#include "move/whole/truncate.h"
 #include "os/fault.h"
 
 namespace ballast::move {

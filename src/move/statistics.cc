@@ -22,9 +22,10 @@ std::future<void> analyze_grown(const Legs& legs) {
                                          names_array(job.tables(Side::target))});
     if (!grown.empty()) due.emplace_back(&job, join(grown.column(0), ", "));
   }
-  return std::async(std::launch::async, [due] {
-    os::in_parallel(due.size(), [&due](std::size_t index) {
+  return std::async(std::launch::async, [due, gently = !legs.front()->job.throttle().has_room()] {
+    os::in_parallel(due.size(), [&](std::size_t index) {
       pg::Connection target = due[index].first->connect(Side::target);
+      if (gently) target.execute("SET vacuum_cost_delay = '4ms'; SET vacuum_cost_limit = 20");
       pg::maintain(target, "ANALYZE (SKIP_LOCKED) " + due[index].second);
     });
   });

@@ -32,7 +32,7 @@ constexpr Seconds rest_settles(0.05);
 constexpr Seconds rest_gap(8);
 constexpr Seconds idle_after(5);  // Without work there is nothing to probe for.
 
-constexpr Seconds shortest_chunk(0.05);
+constexpr Seconds shortest_chunk(0.01);
 constexpr Seconds longest_chunk(0.5);
 constexpr double capped_chunk_seconds = 0.25;
 constexpr double network_share = 0.8;
@@ -236,6 +236,12 @@ int Throttle::lanes(int most) const {
                               : state_->most_lanes);
 }
 
+bool Throttle::has_room() const {
+  const bool slowed = !reason().empty();
+  const Lock lock(state_->mutex);
+  return !slowed && (!state_->feedback() || state_->effort >= std::min(2.0, state_->most_lanes));
+}
+
 ChunkLimit Throttle::chunk_limit() const {
   const Lock lock(state_->mutex);
   const State& state = *state_;
@@ -249,7 +255,8 @@ ChunkLimit Throttle::chunk_limit() const {
     limit.bytes = limit.bytes == 0 ? network : std::min(limit.bytes, network);
   }
   if (state.feedback())
-    limit.time = std::clamp(longest_chunk * state.effort, shortest_chunk, longest_chunk);
+    limit.time =
+        std::clamp(longest_chunk * state.effort * state.effort, shortest_chunk, longest_chunk);
   return limit;
 }
 

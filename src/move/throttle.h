@@ -51,6 +51,8 @@ class Throttle {
   // How many of `most` lanes should work now: at least one.
   [[nodiscard]] int lanes(int most) const;
   [[nodiscard]] ChunkLimit chunk_limit() const;
+  // Nothing holds the work below two lanes, so upkeep may run at full speed too.
+  [[nodiscard]] bool has_room() const;
 
   // Sleeps until the work is paid for. Fails with `interrupted`.
   void spend(const Work& work);

@@ -40,8 +40,6 @@ ORDER BY n, a.attname;
 SELECT n, c.oid, c.oid::regclass, pg_relation_filenode(c.oid),
   pg_relation_size(c.oid) / current_setting('block_size')::int, pg_total_relation_size(c.oid),
   c.reltuples,
-  (SELECT bool_and(i.xmin = t.xmin) FROM pg_inherits i, pg_type t
-   WHERE i.inhrelid = c.oid AND t.oid = c.reltype),
   ARRAY(SELECT a.attname FROM pg_index i, unnest(i.indkey) WITH ORDINALITY k(attnum, place),
           pg_attribute a
         WHERE i.indrelid = c.oid AND i.indimmediate AND i.indisvalid AND k.place <= i.indnkeyatts

@@ -118,7 +118,8 @@ void rewrite_fence(pg::Connection& connection, const KeyFunction& function) {
   connection.execute(
       cached_function(
           "unsettled", key, "boolean",
-          "NOT " + slice_sql(function, settled_keys(connection, function, fenced, salted), "key")) + cached_function("shared", key, "boolean", shared) +
+          "NOT " + slice_sql(function, settled_keys(connection, function, fenced, salted), "key")) +
+      cached_function("shared", key, "boolean", shared) +
       cached_function("salted", key, "boolean", slice_sql(function, {{}, salted}, "key")) +
       cached_function("departures", key + ", column_name text, ways integer, way integer",
                       "bigint[]",

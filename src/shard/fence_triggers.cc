@@ -202,10 +202,6 @@ void fence_new_tables(pg::Connection& connection, const std::vector<ShardedTable
   if (!statements.empty()) connection.execute(statements);
 }
 
-void remove_fence(pg::Connection& connection, const TableName& table) {
-  remove_fences(connection, {{table}});
-}
-
 void remove_fences(pg::Connection& connection, const std::vector<ShardedTable>& tables) {
   drop_matching(
       connection,

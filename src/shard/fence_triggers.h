@@ -27,7 +27,7 @@ void install_fence(pg::Connection& connection, const std::vector<ShardedTable>& 
 void fence_new_tables(pg::Connection& connection, const std::vector<ShardedTable>& tables);
 
 // Takes every trigger of ballast off the table and its partitions.
-void remove_fence(pg::Connection& connection, const TableName& table);
+
 void remove_fences(pg::Connection& connection, const std::vector<ShardedTable>& tables);
 
 // Drops the triggers with exactly this name, on whichever tables have them.

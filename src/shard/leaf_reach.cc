@@ -38,7 +38,7 @@ Reach hash_reach(const Table& table, const Bounds& bounds, const KeyFunction& fu
   };
   const RangeSet buckets(domain(function));
   // A row without a key is in no slice, and hashes to zero.
-  const bool takes_null = hash_remainder == 0 && !table.column(table.key_column)->not_null;
+  const bool takes_null = hash_remainder == 0 && !table.column(table.sole_column())->not_null;
   return reach_of(
       !holds_remainder(buckets - slice.ranges, modulus, remainder) && !any_here(slice.except) &&
           !takes_null,
@@ -49,9 +49,11 @@ Reach list_reach(pg::Connection& connection, const Table& table, const Bounds& b
                  const std::string& in_slice) {
   const std::string values =
       bounds.values.substr(list_bound.size(), bounds.values.size() - list_bound.size() - 1);
-  const pg::Result found = connection.execute(fmt::format(
-      "SELECT bool_and({0} IS TRUE), bool_and({0} IS NOT TRUE) FROM unnest(ARRAY[{1}]::{2}[]) t({3})",
-      in_slice, values, table.column(table.key_column)->type, sql::identifier(table.key_column)));
+  const pg::Result found =
+      connection.execute(fmt::format("SELECT bool_and({0} IS TRUE), bool_and({0} IS NOT TRUE) FROM "
+                                     "unnest(ARRAY[{1}]::{2}[]) t({3})",
+                                     in_slice, values, table.column(table.sole_column())->type,
+                                     sql::identifier(table.sole_column())));
   return reach_of(found[0].boolean(0), found[0].boolean(1));
 }
 
@@ -83,7 +85,8 @@ std::map<std::int64_t, Place> leaf_places(pg::Connection& connection, const Tabl
   std::map<std::int64_t, Place> places;
   for (const Leaf& leaf : table.leaves) places[leaf.oid];
   if (!table.partitioned) return places;
-  for (const pg::Row row : connection.query(leaf_bounds_sql, {table.name.sql(), table.key_column})) {
+  for (const pg::Row row :
+       connection.query(leaf_bounds_sql, {table.name.sql(), table.sole_column()})) {
     if (const auto place = places.find(row.integer(0)); place != places.end())
       place->second.push_back({row.text(1), row.text(2), row.boolean(3)});
   }
@@ -93,7 +96,7 @@ std::map<std::int64_t, Place> leaf_places(pg::Connection& connection, const Tabl
 std::map<std::int64_t, Reach> leaf_reach(pg::Connection& connection, const Table& table,
                                          const KeyFunction& function, const Slice& slice) {
   std::map<std::int64_t, Reach> reach;
-  if (table.position || !table.partitioned || slice.ways || table.key_column.empty()) {
+  if (table.position || !table.partitioned || slice.ways || table.sole_column().empty()) {
     const bool moves = table.position && slice.ranges.contains(*table.position);
     for (const Leaf& leaf : table.leaves)
       reach[leaf.oid] = reach_of(moves, table.position && !moves);

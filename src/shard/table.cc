@@ -52,7 +52,7 @@ std::vector<Table> describe_tables(pg::Connection& connection,
                                    const std::vector<ShardedTable>& tables) {
   std::vector<Table> described;
   described.reserve(tables.size());
-  for (const ShardedTable& table : tables) described.push_back({table, table.sole_column()});
+  for (const ShardedTable& table : tables) described.push_back({table});
   const std::vector<pg::Result> results = connection.execute_all(fmt::format(
       fmt::runtime(describe_sql),
       fmt::arg("listed", fmt::format("(SELECT n - 1 AS n, to_regclass(name)::oid AS oid FROM"
@@ -70,8 +70,7 @@ std::vector<Table> describe_tables(pg::Connection& connection,
   for (const pg::Row row : results[2]) {
     described.at(row.integer(0))
         .leaves.push_back({row.integer(1), row.text(2), row.integer(3), row.integer(4),
-                           row.integer(5), row.real(6), row.boolean(7), row.array(8),
-                           row.boolean(9)});
+                           row.integer(5), row.real(6), row.array(7), row.boolean(8)});
   }
   for (const pg::Row row : results[3]) {
     Index index{row.array(1), row.boolean(2)};

@@ -37,8 +37,7 @@ struct Leaf {
   std::int64_t pages = 0;
   std::int64_t bytes = 0;  // With indexes and TOAST.
   double rows = -1;        // An estimate; negative if never analysed.
-  // It became a partition in the transaction that created it, rather than by a later ATTACH.
-  bool born_attached = false;
+
   // What the change stream tells of a changed row. Empty if it tells nothing.
   std::vector<std::string> replica_identity;
   bool full_identity = false;
@@ -50,8 +49,7 @@ struct Index {
 };
 
 struct Table : ShardedTable {
-  std::string key_column;  // sole_column().
-  std::int64_t oid = 0;    // 0 if the server has no such table.
+  std::int64_t oid = 0;  // 0 if the server has no such table.
   bool partitioned = false;
   std::vector<Column> columns;  // By name.
   std::vector<Leaf> leaves;     // By OID.

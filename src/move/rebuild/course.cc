@@ -35,17 +35,18 @@ void stop_following(Job& job) {
   drop_capture(job);
   os::fault_point("capture-dropped");
   job.control(Side::source)
-      .execute(shard::check_claim_sql(job.transfer(Side::source), "NULL") +
-               forget_follower_sql(job.move().id) +
-               fmt::format("UPDATE ballast.transfer SET fenced = false WHERE move = {}",
-                           job.move().id));
+      .execute(
+          shard::check_claim_sql(job.transfer(Side::source), "NULL") +
+          forget_follower_sql(job.move().id) +
+          fmt::format("UPDATE ballast.transfer SET fenced = false WHERE move = {}", job.move().id));
 }
 
 std::string measured_details(Job& job) {
   Rebuild rebuild = parse_rebuild(job.move().details);
   const shard::Table table = shard::describe_tables(job.control(Side::source), job.tables()).at(0);
   rebuild.bytes_after = table.bytes();
-  if (table.oid != 0) rebuild.live_bytes_after = shard::live_bytes(job.control(Side::source), table);
+  if (table.oid != 0)
+    rebuild.live_bytes_after = shard::live_bytes(job.control(Side::source), table);
   return to_details(rebuild);
 }
 
@@ -87,8 +88,10 @@ class RebuildCourse : public Course {
     outlast_snapshots(job, [&job] { job.check(); });
     close_workshop(job, twin, true);
     os::fault_point("workshop-closed");
-    job.enter(Stage::done, "handed_over = true, has_turn = false, error = '', finished_at = "
-                           "clock_timestamp(), details = " + sql::literal(measured_details(job)));
+    job.enter(Stage::done,
+              "handed_over = true, has_turn = false, error = '', finished_at = "
+              "clock_timestamp(), details = " +
+                  sql::literal(measured_details(job)));
   }
 
   void revert(Job& job) override {

@@ -25,7 +25,8 @@ Ties ties_of(pg::Connection& connection, std::int64_t leaf) {
                                             {leaf});
   if (found.empty()) throw Restart("a table was dropped");
   const pg::Row row = found[0];
-  return {{row.text(0), row.text(1)}, row.boolean(2), row.boolean(3), row.boolean(4), row.boolean(5)};
+  return {
+      {row.text(0), row.text(1)}, row.boolean(2), row.boolean(3), row.boolean(4), row.boolean(5)};
 }
 
 bool runs_alone(const Job& job, pg::Connection& connection) {

@@ -30,10 +30,10 @@ std::optional<std::int64_t> count_slice(Job& job, pg::Connection& connection,
   for (std::int64_t page = 0; page < leaf.pages; page += pages_per_count) {
     wait_while_held(job);
     const auto start = Clock::now();
-    const pg::Result counted = connection.execute(
-        fmt::format("SELECT count(*), bool_or({} IS NOT TRUE) FROM ONLY {} t"
-                    " WHERE ctid >= '({},0)' AND ctid < '({},0)'",
-                    in_slice, leaf.name, page, page + pages_per_count));
+    const pg::Result counted =
+        connection.execute(fmt::format("SELECT count(*), bool_or({} IS NOT TRUE) FROM ONLY {} t"
+                                       " WHERE ctid >= '({},0)' AND ctid < '({},0)'",
+                                       in_slice, leaf.name, page, page + pages_per_count));
     if (counted[0].boolean(1)) return std::nullopt;
     rows += counted[0].integer(0);
     job.throttle().spend({0, 0, Clock::now() - start});
@@ -51,9 +51,14 @@ bool truncate(Job& job, Side side, shard::Table table, const shard::Leaf& leaf,
   const auto holds_only_slice = [&] {
     const Ties ties = ties_of(connection, leaf.oid);
     return !ties.referenced && !ties.published &&
-           connection.query("SELECT $1::regclass = $2::oid AND coalesce(pg_partition_root($2), $2) = $3::oid",
-                            {leaf.name, leaf.oid, table.oid})[0].boolean(0) &&
-           shard::leaf_reach(connection, table, job.fleet(side).key, slice).at(leaf.oid) == Reach::all;
+           connection
+               .query(
+                   "SELECT $1::regclass = $2::oid AND coalesce(pg_partition_root($2), $2) = "
+                   "$3::oid",
+                   {leaf.name, leaf.oid, table.oid})[0]
+               .boolean(0) &&
+           shard::leaf_reach(connection, table, job.fleet(side).key, slice).at(leaf.oid) ==
+               Reach::all;
   };
   if (!under_short_lock(job, connection, locks, holds_only_slice, [&] {
         connection.execute("TRUNCATE ONLY " + leaf.name);
@@ -79,8 +84,10 @@ std::int64_t truncate_whole_leaves(Job& job, Side side, const shard::Table& tabl
   std::int64_t total = 0;
   for (const shard::Leaf& leaf : table.leaves) {
     if (leaf.pages == 0 || reach.at(leaf.oid) != Reach::all) continue;
-    if (const Ties ties = ties_of(connection, leaf.oid); ties.referenced || ties.published) continue;
-    const auto rows = count_slice(job, connection, leaf, shard::rows_sql(function, slice, table, "t."));
+    if (const Ties ties = ties_of(connection, leaf.oid); ties.referenced || ties.published)
+      continue;
+    const auto rows =
+        count_slice(job, connection, leaf, shard::rows_sql(function, slice, table, "t."));
     if (rows && truncate(job, side, table, leaf, slice)) total += *rows;
     job.note_progress();
   }

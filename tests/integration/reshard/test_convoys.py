@@ -94,7 +94,7 @@ def test_a_convoy_goes_on_without_a_target_that_is_down(lab):
     fleet["b"].server.crash()
     assert "could not connect" in fleet.fails("abort", ids["b"])
     fleet.fails("resume")
-    assert dict(moves(fleet, "target, stage")) == {"b": "aborting", "c": "switched", "d": "switched"}
+    assert dict(moves(fleet, "target, stage")) == dict(b="aborting", c="switched", d="switched")
     for key, owner in fleet.owners(range(20)).items():
         assert accepts_writes(fleet[owner], key)
     assert fleet.json("write-off")["ended"] == [ids["b"]]

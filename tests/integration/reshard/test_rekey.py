@@ -146,7 +146,8 @@ def ordering(fleet, ledger):
                     connection.execute("SELECT FROM ballast.shard")
                     row = connection.execute(
                         "INSERT INTO orders (account_id, region, user_id, total) VALUES (%s, %s,"
-                        " %s, -1) RETURNING account_id, id, region, user_id, total", order).fetchone()
+                        " %s, -1) RETURNING account_id, id, region, user_id, total",
+                        order).fetchone()
                 ledger[row] += 1
             except psycopg.Error as error:
                 if error.sqlstate not in ("BA001", "42P01"):

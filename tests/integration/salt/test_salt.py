@@ -47,7 +47,7 @@ def test_each_row_of_a_salted_key_has_one_writer_and_unsalt_keeps_every_write(fl
 
     assert together(fleet, f"k = {KEY} AND ballast.owns(k, t)") == before
     assert all(accepting(fleet, row) == [located(fleet, row)] for row in range(595, 610))
-    assert all(len(part) > 120 for part in held(fleet, f"k = {KEY} AND ballast.owns(k, t)").values())
+    assert min(map(len, held(fleet, f"k = {KEY} AND ballast.owns(k, t)").values())) > 120
 
     for row in range(1, 30):
         fleet[located(fleet, row)].sql(f"UPDATE t SET v = 'new' WHERE (k, id) = ({KEY}, {row})")

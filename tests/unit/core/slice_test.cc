@@ -25,7 +25,8 @@ RangeSet any_ranges() {
 
 KeySet any_keys() {
   KeySet keys;
-  for (int count = *rc::gen::inRange(0, 5); count > 0; --count) keys.insert(std::to_string(*rc::gen::inRange(0, key_count)));
+  for (int count = *rc::gen::inRange(0, 5); count > 0; --count)
+    keys.insert(std::to_string(*rc::gen::inRange(0, key_count)));
   return keys;
 }
 
@@ -35,7 +36,8 @@ TEST(RangeSet, AgreesWithSetsOfPositions) {
   EXPECT_TRUE(rc::check([] {
     const RangeSet left = any_ranges();
     const RangeSet right = any_ranges().complement();
-    for (const Position at : {min_position, Position{-1}, *rc::gen::inRange<Position>(0, 21), max_position}) {
+    for (const Position at :
+         {min_position, Position{-1}, *rc::gen::inRange<Position>(0, 21), max_position}) {
       RC_ASSERT((left | right).contains(at) == (left.contains(at) || right.contains(at)));
       RC_ASSERT((left & right).contains(at) == (left.contains(at) && right.contains(at)));
       RC_ASSERT((right - left).contains(at) == (right.contains(at) && !left.contains(at)));
@@ -68,7 +70,9 @@ TEST(Slice, SubtractionAndOverlapAgreeKeyByKey) {
 }
 
 TEST(Slice, WaysOfOneKeyAreASetOfTheirOwn) {
-  const auto ways = [](std::set<int> chosen) { return Slice{.ways = Ways{"7", "id", 4, std::move(chosen)}}; };
+  const auto ways = [](std::set<int> chosen) {
+    return Slice{.ways = Ways{"7", "id", 4, std::move(chosen)}};
+  };
   const Slice range{RangeSet(all_positions)};
   EXPECT_EQ(subtract(ways({1, 2}), ways({2, 3}), locate), ways({1}));
   EXPECT_FALSE(overlap(ways({1}), ways({2}), locate));

@@ -35,7 +35,8 @@ TEST(Units, ReadWhatPeopleType) {
   EXPECT_EQ(parse_duration("24h"), Seconds(86400));
   EXPECT_EQ(parse_rate("20000rows/s"), (Rate{Rate::Unit::rows, 20000}));
   EXPECT_EQ(parse_rate("2MB"), (Rate{Rate::Unit::bytes, 2 << 20}));
-  for (const char* rate : {"20000", "0rows", "-1MB", "fast"}) EXPECT_THROW(std::ignore = parse_rate(rate), Error) << rate;
+  for (const char* rate : {"20000", "0rows", "-1MB", "fast"})
+    EXPECT_THROW(std::ignore = parse_rate(rate), Error) << rate;
   EXPECT_THROW(std::ignore = parse_duration("24"), Error);
 }
 
@@ -44,7 +45,8 @@ TEST(Stage, NothingLeadsBackFromAPublishedMap) {
     for (int to = 0; to <= static_cast<int>(Stage::aborted); ++to) {
       const auto [before, after] = std::pair(static_cast<Stage>(from), static_cast<Stage>(to));
       if (!may_follow(before, after)) continue;
-      EXPECT_EQ(published(after), published(before) || (before == Stage::switching && after == Stage::switched));
+      EXPECT_EQ(published(after),
+                published(before) || (before == Stage::switching && after == Stage::switched));
       EXPECT_NE(before, Stage::aborted);
     }
   }

@@ -16,14 +16,20 @@ constexpr std::uint32_t leaf = 16400;
 
 // t(k, id), of which keys 100..200 move.
 ChangeLog log_of(const std::vector<std::string>& identity, std::size_t budget = 1 << 20) {
-  ChangeLog log({{{identity, "k"}},
-                 [](std::uint32_t oid) { return oid == leaf ? std::optional<std::size_t>(0) : std::nullopt; },
-                 {}, {RangeSet(Range{100, 199})}, budget, "ours"});
+  ChangeLog log(
+      {{{identity, "k"}},
+       [](std::uint32_t oid) { return oid == leaf ? std::optional<std::size_t>(0) : std::nullopt; },
+       {},
+       {RangeSet(Range{100, 199})},
+       budget,
+       "ours"});
   log.relation(leaf, {{"k", identity.size() == 2}, {"id", true}});
   return log;
 }
 
-Tuple row(std::string_view key, std::string_view id) { return {{Kind::text, key}, {Kind::text, id}}; }
+Tuple row(std::string_view key, std::string_view id) {
+  return {{Kind::text, key}, {Kind::text, id}};
+}
 
 void commit(ChangeLog& log, std::uint32_t xid, const Tuple* before, const Tuple& after) {
   log.begin(xid, std::uint64_t{xid} * 10);
