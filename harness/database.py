@@ -3,7 +3,7 @@
 import select
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -57,8 +57,7 @@ class Database:
         reads = statements.lstrip().startswith("SELECT") and ";" not in statements
         if "DATABASE" in statements or "ROLE" in statements:
             close_readers()
-        session: AbstractContextManager[Connection] = self.reader() if reads else self.connect()
-        with session as connection:
+        with (self.reader if reads else self._session)() as connection:
             cursor = connection.execute(statements, parameters or None)
             while cursor.nextset():
                 pass
@@ -70,6 +69,11 @@ class Database:
         """The first column of the first row, or None if there is no row."""
         found = self.sql(query, *parameters)
         return found[0][0] if found else None
+
+    @contextmanager
+    def _session(self) -> Iterator[Connection]:
+        with self.connect() as connection:
+            yield connection
 
     @contextmanager
     def reader(self) -> Iterator[Connection]:

@@ -26,8 +26,7 @@ void install_fence(pg::Connection& connection, const std::vector<ShardedTable>& 
 // The same inside a transaction, for tables that it has created.
 void fence_new_tables(pg::Connection& connection, const std::vector<ShardedTable>& tables);
 
-// Takes every trigger of ballast off the table and its partitions.
-
+// Takes every trigger of ballast off the tables and their partitions.
 void remove_fences(pg::Connection& connection, const std::vector<ShardedTable>& tables);
 
 // Drops the triggers with exactly this name, on whichever tables have them.
