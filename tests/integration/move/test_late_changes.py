@@ -33,6 +33,7 @@ def test_a_partition_created_while_the_slot_starts_is_copied(lab):
 def test_a_partition_filled_before_it_joined_its_table_comes_back_in_a_rollback(lab):
     fleet = adopt(lab.fleet("a", "b"), KEYED + HIGH, FILL, schema_b=KEYED)
     fleet.run(*MOVE)
+    fleet["b"].sql("DROP TABLE high")  # The move created it, empty.
     with frozen_at(fleet, "proved", ROLLBACK) as worker:
         fleet["b"].sql("""CREATE TABLE high (LIKE t INCLUDING ALL);
             INSERT INTO high VALUES (150, 150, 'late');

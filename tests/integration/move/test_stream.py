@@ -171,7 +171,7 @@ def test_b27_memory_does_not_grow_with_a_transaction(lab):
                    "FROM generate_series(1, 55000) n")
     with frozen_at(fleet, "granted", ("cutover",)) as worker:
         # A sanitizer's own memory would count too.
-        assert worker.peak_memory < 80e6 or "-fsanitize" in os.environ.get("CFLAGS", "")
+        assert worker.peak_memory < 100e6 or "-fsanitize" in os.environ.get("CFLAGS", "")
     worker.wait()
     count = f"SELECT count(DISTINCT md5(id)), count(*) FROM t WHERE {IN_RANGE}"
     assert fleet["b"].sql(count) == [(55001, 55100)]

@@ -45,6 +45,7 @@ def test_a_shard_copies_out_once_and_in_once_at_a_time(planned):
         CREATE TABLE overlaps_seen (move bigint);
         CREATE FUNCTION note_overlap() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
           INSERT INTO public.overlaps_seen SELECT NEW.id FROM ballast.move m WHERE m.id <> NEW.id
+            AND (m.convoy <> NEW.convoy OR m.target = NEW.target)  -- A convoy copies out once.
             AND m.stage IN ('copying', 'verifying')
             AND (m.source = NEW.source OR m.target = NEW.target);
           RETURN NULL; END $$;

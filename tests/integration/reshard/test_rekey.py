@@ -141,16 +141,19 @@ def ordering(fleet, ledger):
             order = chance.randrange(20), chance.choice(["eu", "u s"]), chance.randrange(50)
             if stop.wait(0.002):
                 return
+            idle = False
             try:
                 with fleet[name].connect() as connection, connection.transaction():
-                    connection.execute("SELECT FROM ballast.shard")
+                    idle, = connection.execute(
+                        "SELECT isempty(owned) FROM ballast.shard").fetchone()
                     row = connection.execute(
                         "INSERT INTO orders (account_id, region, user_id, total) VALUES (%s, %s,"
                         " %s, -1) RETURNING account_id, id, region, user_id, total",
                         order).fetchone()
                 ledger[row] += 1
             except psycopg.Error as error:
-                if error.sqlstate not in ("BA001", "42P01"):
+                # On a shard that owns nothing, an index may refuse the row before the fence does.
+                if error.sqlstate not in ("BA001", "42P01", "23505" if idle else ""):
                     errors.append(error)
 
     stop, errors = threading.Event(), []
