@@ -1,10 +1,13 @@
 #include "move/lanes.h"
 
+#include <algorithm>
 #include <condition_variable>
 #include <mutex>
+#include <thread>
 
 #include "move/settings.h"
 #include "os/parallel.h"
+#include "pg/url.h"
 
 namespace ballast::move {
 
@@ -14,6 +17,16 @@ constexpr Seconds lane_stagger(0.03);
 
 // A lane cannot have its tables, because DDL is waiting for the round to end.
 struct TablesWanted : std::exception {};
+
+// Lanes beyond a server's cores only queue for its locks. Its cores are known only if it is here.
+std::int64_t lane_count(const Job& job) {
+  const std::int64_t wanted = job.settings().count(setting::lanes);
+  const std::string host = pg::parse_url(job.shard(Side::target).url)["host"];
+  const bool here =
+      host == "127.0.0.1" || host == "::1" || host == "localhost" || host.starts_with('/');
+  if (!here || job.settings().values.contains(setting::lanes.name)) return wanted;
+  return std::clamp<std::int64_t>(std::thread::hardware_concurrency(), 2, wanted);
+}
 
 bool blocks_anybody(pg::Connection& source) {
   return !source
@@ -52,7 +65,7 @@ std::pair<pg::Result, pg::Result> Lane::ask_both(const Job& job, const std::stri
 }
 
 Lanes::Lanes(Job& job) : job_(job) {
-  for (std::int64_t count = job.settings().count(setting::lanes); count > 0; --count) {
+  for (std::int64_t count = lane_count(job); count > 0; --count) {
     lanes_.emplace_back(job);
   }
 }
