@@ -32,7 +32,7 @@ constexpr Seconds rest_settles(0.05);
 constexpr Seconds rest_gap(8);
 constexpr Seconds idle_after(5);  // Without work there is nothing to probe for.
 
-constexpr Seconds shortest_chunk(0.01);
+constexpr Seconds shortest_chunk(0.05);
 constexpr Seconds longest_chunk(0.5);
 constexpr double capped_chunk_seconds = 0.25;
 constexpr double network_share = 0.8;
@@ -255,8 +255,7 @@ ChunkLimit Throttle::chunk_limit() const {
     limit.bytes = limit.bytes == 0 ? network : std::min(limit.bytes, network);
   }
   if (state.feedback())
-    limit.time =
-        std::clamp(longest_chunk * state.effort * state.effort, shortest_chunk, longest_chunk);
+    limit.time = std::clamp(longest_chunk * state.effort, shortest_chunk, longest_chunk);
   return limit;
 }
 
