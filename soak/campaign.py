@@ -77,6 +77,8 @@ class Campaign:
     def _harass(self, command: Sequence[object], goal: int) -> bool:
         """Runs one worker, with a fault at each of some steps. Says whether it finished."""
         stops = [f"{step}:stop:{n}" for step in steps.ALL for n in (1, self._random.randint(2, 6))]
+        # A command is rightly refused while its last try is still being undone.
+        undoing = self._fleet.catalog.sql("SELECT FROM ballast.move WHERE stage = 'aborting'")
         worker = self._fleet.spawn(*command, fault=",".join(stops))
         dismissed = False
         while wait_until(lambda: worker.frozen or not worker.running, "a step") and worker.running:
@@ -87,7 +89,9 @@ class Campaign:
                 dismissed = self._strike(command, worker, step)
             worker.thaw()
         result = worker.wait(check=False)
-        if result.returncode != 0 and not dismissed:
+        if result.returncode == 1 and undoing and not dismissed:
+            self._settle()
+        elif result.returncode != 0 and not dismissed:
             self._gave_up.append(result.stderr[-2000:])
             print(f"  the worker gave up: {self._gave_up[-1]}", file=sys.stderr)
             self._settle()
