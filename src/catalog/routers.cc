@@ -121,4 +121,12 @@ std::int64_t forget_router(pg::Connection& catalog, const std::string& name) {
       .affected();
 }
 
+std::int64_t raise_notice(pg::Connection& catalog) {
+  return catalog
+      .execute(
+          "UPDATE ballast.fleet SET notice = notice + 1"
+          " RETURNING notice, pg_notify('ballast_notice', notice::text)")[0]
+      .integer(0);
+}
+
 }  // namespace ballast::catalog

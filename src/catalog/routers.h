@@ -53,4 +53,7 @@ void release_lease(pg::Connection& catalog, const RouterState& router);
 // Drops the records of this name, apart from running leases, and says how many there were.
 std::int64_t forget_router(pg::Connection& catalog, const std::string& name);
 
+// Tells routers that the moves have changed, and gives the number that they will acknowledge.
+std::int64_t raise_notice(pg::Connection& catalog);
+
 }  // namespace ballast::catalog

@@ -35,17 +35,6 @@ void require_unclaimed(pg::Connection& connection) {
   require_no_own_schema(connection);
 }
 
-void require_distinct(std::vector<pg::Connection>& shards) {
-  std::vector<pg::Connection*> all;
-  all.reserve(shards.size());
-  for (pg::Connection& connection : shards) all.push_back(&connection);
-  if (const pg::Connection* const twin = repeated_database(all)) {
-    throw Error(ErrorKind::invalid,
-                twin->label() + " has the same database as a shard listed before it", "",
-                "Give each shard a database of its own.");
-  }
-}
-
 // Says whether anything was missing.
 bool equip(pg::Connection& connection, const Fleet& fleet, const Map& map, const std::string& name,
            const Locator& locate) {

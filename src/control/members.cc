@@ -90,6 +90,17 @@ pg::Connection* repeated_database(const std::vector<pg::Connection*>& connection
   return nullptr;
 }
 
+void require_distinct(std::vector<pg::Connection>& shards) {
+  std::vector<pg::Connection*> all;
+  all.reserve(shards.size());
+  for (pg::Connection& connection : shards) all.push_back(&connection);
+  if (const pg::Connection* const twin = repeated_database(all)) {
+    throw Error(ErrorKind::invalid,
+                twin->label() + " has the same database as a shard listed before it", "",
+                "Give each shard a database of its own.");
+  }
+}
+
 void require_supported(pg::Connection& connection) {
   if (connection.major_version() < oldest_version) {
     throw Error(

@@ -25,6 +25,9 @@ void lock_administration(pg::Connection& catalog);
 // The first connection that leads to the same database as one before it, if any.
 [[nodiscard]] pg::Connection* repeated_database(const std::vector<pg::Connection*>& connections);
 
+// Fails with `invalid` if two of the shards share a database.
+void require_distinct(std::vector<pg::Connection>& shards);
+
 // Fails with `refused` unless the server is a primary of a version that ballast supports.
 void require_supported(pg::Connection& connection);
 

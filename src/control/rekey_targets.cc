@@ -146,13 +146,8 @@ void furnish_rekey(catalog::Rekey& rekey, std::vector<pg::Connection>& old_shard
   after.settings.values.merge(catalog::SettingValues(rekey.before.settings.values));
 
   std::vector<pg::Connection> fresh = connect_all(after.shards);
-  std::vector<pg::Connection*> all;
-  for (pg::Connection& connection : fresh) require_vacant(after, *all.emplace_back(&connection));
-  if (const pg::Connection* const twin = repeated_database(all)) {
-    throw Error(ErrorKind::invalid,
-                twin->label() + " has the same database as a shard listed before it", "",
-                "Give each shard a database of its own.");
-  }
+  for (pg::Connection& connection : fresh) require_vacant(after, connection);
+  require_distinct(fresh);
   // A newer server's schema may use what an older one lacks.
   pg::Connection& model = *std::ranges::min_element(old_shards, {}, &pg::Connection::major_version);
   Findings findings;

@@ -4,6 +4,7 @@
 
 #include "catalog/catalog.h"
 #include "catalog/map_parts.h"
+#include "catalog/routers.h"
 #include "core/sql_text.h"
 #include "move/leftovers.h"
 #include "os/fault.h"
@@ -60,13 +61,11 @@ std::optional<Move> try_start(Job& job, const Locator& locate) {
   catalog::lock_fleet(job.catalog());
   const Slice slice = current_slice(job, locate);
   if (auto other = move_in_the_way(job, slice, locate)) return other;
-  const pg::Result notice = job.catalog().execute(
-      "UPDATE ballast.fleet SET notice = notice + 1 RETURNING notice, pg_notify('ballast_notice', "
-      "notice::text)");
+  const std::int64_t notice = catalog::raise_notice(job.catalog());
   job.claim().set_stage(
       Stage::copying,
       fmt::format("notice = {}, except_keys = {}, started_at = clock_timestamp(), error = ''",
-                  notice[0].integer(0), sql::literal(sql::array(slice.except))));
+                  notice, sql::literal(sql::array(slice.except))));
   pg::execute_durably(job.catalog(), "COMMIT", 0, job.wait_limit());
   return std::nullopt;
 }

@@ -166,7 +166,7 @@ void backfill(Leg& leg) {
     auto& bounds = leg.follower.copied[index].bounds;
     if (leg.follower.copied[index].complete(table)) continue;
     const TableName& name = table.source().name;
-    // An abort looks for this record before it looks for rows.
+    // A move with this record is no longer undone just because it could not begin.
     if (bounds.empty()) leg.save(save_copied_sql(leg.job.move().id, name, begun, {"0"}, {}));
     pg::Volume unrecorded;
     walk(

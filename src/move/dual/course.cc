@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "catalog/routers.h"
 #include "core/sql_text.h"
 #include "move/attach.h"
 #include "move/cutover.h"
@@ -26,11 +27,9 @@ void share(Job& job, Side side, bool shared) {
 
 // Routers stop writing to the shard that has no claim to the rows, and then it refuses them.
 void stop_sharing(Job& job, Side side) {
-  const pg::Result notice = job.catalog().execute(
-      "UPDATE ballast.fleet SET notice = notice + 1"
-      " RETURNING notice, pg_notify('ballast_notice', notice::text)");
+  const std::int64_t notice = catalog::raise_notice(job.catalog());
   if (job.move().notice != 0)
-    job.claim().update({job.move().stage}, "notice = " + notice[0].text(0));
+    job.claim().update({job.move().stage}, fmt::format("notice = {}", notice));
   job.reload_move();
   try {
     wait_for_routers(job);
