@@ -5,12 +5,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <condition_variable>
 #include <map>
-#include <mutex>
 
 #include "catalog/catalog.h"
 #include "core/error.h"
+#include "os/interrupt.h"
 #include "os/log.h"
 #include "os/terminal.h"
 
@@ -44,11 +43,8 @@ class Watcher {
       : url_(std::move(catalog_url)), moves_(std::move(moves)) {}
 
   void operator()(const std::stop_token& stop) {
-    std::mutex unused;
-    std::unique_lock lock(unused);
-    std::condition_variable_any sleeper;
     std::optional<pg::Connection> catalog;
-    while (!sleeper.wait_for(lock, stop, Seconds(0.2), [&stop] { return stop.stop_requested(); })) {
+    while (os::sleep_unless_stopped(stop, Seconds(0.2))) {
       try {
         if (!catalog || !catalog->is_open()) catalog = catalog::open(url_);
         show(catalog::load_open_moves(*catalog));

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <condition_variable>
 #include <csignal>
+#include <mutex>
 #include <thread>
 
 #include "core/error.h"
@@ -41,6 +43,13 @@ void sleep_for(Seconds time) {
     throw_if_interrupted();
     std::this_thread::sleep_for(std::min(left, step));
   }
+}
+
+bool sleep_unless_stopped(const std::stop_token& stop, Seconds time) {
+  std::mutex unshared;
+  std::unique_lock lock(unshared);
+  return !std::condition_variable_any().wait_for(lock, stop, time,
+                                                 [&stop] { return stop.stop_requested(); });
 }
 
 Uninterruptible::Uninterruptible() { ++shields; }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stop_token>
+
 #include "core/units.h"
 
 namespace ballast::os {
@@ -14,6 +16,8 @@ void throw_if_interrupted();
 
 // Fails with `interrupted`.
 void sleep_for(Seconds time);
+// For a background thread, which only its owner stops. False once that has happened.
+bool sleep_unless_stopped(const std::stop_token& stop, Seconds time);
 
 // While one lives, its thread finishes what it is doing despite an interrupt.
 class Uninterruptible {

@@ -2,7 +2,6 @@
 
 #include <sys/resource.h>
 
-#include <condition_variable>
 #include <csignal>
 #include <list>
 #include <thread>
@@ -30,10 +29,7 @@ void raise_descriptor_limit(const Options& options) {
 }
 
 void keep_current(const std::stop_token& stop, Shared& shared) {
-  std::mutex unshared;
-  std::unique_lock lock(unshared);
-  std::condition_variable_any stopped;
-  while (!stopped.wait_for(lock, stop, reload_gap, [&stop] { return stop.stop_requested(); })) {
+  while (os::sleep_unless_stopped(stop, reload_gap)) {
     shared.users.reload();
     shared.schema.refresh();
   }

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <atomic>
-#include <condition_variable>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -61,12 +60,9 @@ struct HeatRecorder::State {
 
   void run(const std::stop_token& stop) {
     const os::Uninterruptible last_report;
-    std::mutex unshared;
-    std::unique_lock lock(unshared);
-    std::condition_variable_any stopped;
     auto last = Clock::now();
     do {  // NOLINT(cppcoreguidelines-avoid-do-while): even a router that stops at once reports.
-      stopped.wait_for(lock, stop, report_gap, [] { return false; });
+      os::sleep_unless_stopped(stop, report_gap);
       const auto now = Clock::now();
       report(now - std::exchange(last, now));
     } while (!stop.stop_requested());
