@@ -119,6 +119,10 @@ void rewrite_fence(pg::Connection& connection, const KeyFunction& function) {
       cached_function(
           "unsettled", key, "boolean",
           "NOT " + slice_sql(function, settled_keys(connection, function, fenced, salted), "key")) +
+      cached_function("update_unsettled", fmt::format("old_{0}, new_{0}", key), "boolean",
+                      fmt::format("(ballast.unsettled_now(old_key) OR new_key IS DISTINCT FROM "
+                                  "old_key AND ballast.unsettled(new_key)) AND {}",
+                                  not_a_mover_sql)) +
       cached_function("shared", key, "boolean", shared) +
       cached_function("salted", key, "boolean", slice_sql(function, {{}, salted}, "key")) +
       cached_function("departures", key + ", column_name text, ways integer, way integer",

@@ -15,6 +15,8 @@ inline constexpr std::int32_t lock_class = 1650551916;
 // and foreign keys.
 inline constexpr const char* mover_session_sql =
     "SET session_replication_role = replica; SET ballast.mover = 'on';";
+inline constexpr const char* not_a_mover_sql =
+    "current_setting('ballast.mover', true) IS DISTINCT FROM 'on'";
 
 [[nodiscard]] std::string departure_sequence(std::int64_t move);
 

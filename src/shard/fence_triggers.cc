@@ -10,6 +10,7 @@
 #include "core/table_arrays.h"
 #include "core/text.h"
 #include "os/interrupt.h"
+#include "shard/fence_state.h"
 #include "shard/sessions.h"
 
 namespace ballast::shard {
@@ -103,20 +104,20 @@ std::string row_triggers(const ShardedTable& table, const std::string& function)
   const std::string new_key = table.key_sql("NEW.");
   const auto row_trigger = [&](const char* name, const char* event, const std::string& when) {
     return always(table.name.sql(), name, event,
-                  fmt::format("FOR EACH ROW WHEN (current_setting('ballast.mover', true)"
-                              " IS DISTINCT FROM 'on' AND ({})) EXECUTE FUNCTION {}({})",
-                              when, function, table.position ? table.key_sql() : ""));
+                  fmt::format("FOR EACH ROW WHEN ({}) EXECUTE FUNCTION {}({})", when, function,
+                              table.position ? table.key_sql() : ""));
   };
-  const std::string leaves = fmt::format("ballast.unsettled({})", old_key);
-  const std::string arrives = fmt::format("ballast.unsettled({})", new_key);
+  // A mover inserts and deletes in bulk, so there it is told apart before any function is called.
+  const auto unsettled = [](const std::string& key) {
+    return fmt::format("{} AND ballast.unsettled({})", not_a_mover_sql, key);
+  };
   // Triggers fire in order of name. These come before those of foreign keys ("RI_..."), so that
   // a write to the wrong shard fails as such, and not as a missing parent.
-  return row_trigger(R"("Ballast_insert")", "AFTER INSERT", arrives) +
+  return row_trigger(R"("Ballast_insert")", "AFTER INSERT", unsettled(new_key)) +
          row_trigger(R"("Ballast_update")", "AFTER UPDATE",
-                     table.position ? leaves
-                                    : fmt::format("{} OR ({} IS DISTINCT FROM {} AND {})", leaves,
-                                                  new_key, old_key, arrives)) +
-         row_trigger(R"("Ballast_delete")", "AFTER DELETE", leaves);
+                     // Each statement parses this clause anew, so it is as short as can be.
+                     fmt::format("ballast.update_unsettled({}, {})", old_key, new_key)) +
+         row_trigger(R"("Ballast_delete")", "AFTER DELETE", unsettled(old_key));
 }
 
 // Creates the functions that the triggers call.

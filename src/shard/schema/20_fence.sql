@@ -1,6 +1,8 @@
 -- The fence (I1). It rests on functions that ballast rewrites as moves come and go, because
 -- a function's body, unlike a row, is current even for an old snapshot:
 --   unsettled(key)   false if the key is owned here and in no move
+--   update_unsettled(old_key, new_key)
+--                    the same for both keys, and false in a mover's session
 --   salted(key)      whether its rows have to be told apart by a second column
 --   shared(key)      whether a dual-write move lets both of its shards take writes for it
 --   departures(key)  the fenced moves that take the key, or one way of it, away from here
