@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <condition_variable>
-
 #include "catalog/catalog.h"
 #include "core/sql_text.h"
 #include "os/interrupt.h"
@@ -202,7 +200,7 @@ void Claim::beat() {
     now = progress;
   });
   const std::scoped_lock heart_lock(heart_mutex_);
-  const pg::Result result = heart().query(
+  const pg::Result result = heart().ask_again(
       R"(
     UPDATE ballast.move SET lease_until = clock_timestamp() + $3 * interval '1s',
       (rows_copied, bytes_copied, rows_repaired, fraction, rows_per_s, bytes_per_s, eta_s,
@@ -218,11 +216,7 @@ void Claim::beat() {
 
 void Claim::keep_beating(const std::stop_token& stop) {
   const os::Uninterruptible until_stopped;
-  std::mutex unused;
-  std::unique_lock lock(unused);
-  std::condition_variable_any sleeper;
-  while (
-      !sleeper.wait_for(lock, stop, heartbeat_period, [&stop] { return stop.stop_requested(); })) {
+  while (os::sleep_unless_stopped(stop, heartbeat_period)) {
     try {
       beat();
     } catch (const Error& error) {

@@ -142,7 +142,7 @@ void save_traffic(pg::Connection& catalog, const std::string& reporter, Seconds 
 
 std::map<std::string, Traffic> load_traffic(pg::Connection& catalog) {
   std::map<std::string, Traffic> shards;
-  for (const pg::Row& row : catalog.execute(R"(
+  for (const pg::Row& row : catalog.ask_again(R"(
          SELECT shard, sum(requests / seconds), sum(bytes / seconds),
                 sum(p50_ms * requests) / sum(requests), sum(p99_ms * requests) / sum(requests)
          FROM (SELECT DISTINCT ON (reporter, shard) * FROM ballast.traffic

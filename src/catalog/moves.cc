@@ -35,9 +35,10 @@ std::optional<double> optional_real(const pg::Row& row, int column) {
   return row.is_null(column) ? std::nullopt : std::optional(row.real(column));
 }
 
-std::vector<Move> select_moves(pg::Connection& catalog, const std::string& condition) {
+std::vector<Move> select_moves(pg::Connection& catalog, const char* condition,
+                               const std::vector<pg::Parameter>& parameters = {}) {
   std::vector<Move> moves;
-  for (const pg::Row row : catalog.execute(fmt::format(R"(
+  for (const pg::Row row : catalog.ask_again(fmt::format(R"(
       SELECT source, target, ranges, keys, except_keys, reason, plan, estimated_bytes, max_rate,
         undoes, id, stage, paused, deferred, id IN (SELECT move FROM ballast.live_claim), worker,
         rows_copied, bytes_copied, rows_repaired, fraction, rows_per_s, bytes_per_s, eta_s,
@@ -47,7 +48,8 @@ std::vector<Move> select_moves(pg::Connection& catalog, const std::string& condi
         extract(epoch FROM clock_timestamp() - created_at), has_turn, held, ways,
         kind, method, details, convoy
       FROM ballast.move WHERE {} ORDER BY id)",
-                                                       condition))) {
+                                                         condition),
+                                             parameters)) {
     const MoveRequest request{row.text(0),
                               row.text(1),
                               {parse_multirange(row.view(2)), to_key_set(row.array(3)),
@@ -121,7 +123,7 @@ std::vector<Move> load_open_moves(pg::Connection& catalog) {
 }
 
 Move load_move(pg::Connection& catalog, std::int64_t id) {
-  std::vector<Move> moves = select_moves(catalog, fmt::format("id = {}", id));
+  std::vector<Move> moves = select_moves(catalog, "id = $1", {id});
   if (moves.empty()) {
     throw Error(ErrorKind::invalid, fmt::format("there is no move {}", id), "",
                 R"("ballast status" lists the moves.)");

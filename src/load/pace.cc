@@ -60,6 +60,8 @@ double next_effort(double effort, Verdict verdict, double most) {
   return effort;
 }
 
+double chunk_share(double effort) { return std::pow(std::min(effort, 1.0), 3); }
+
 double quantile(std::vector<double> values, double share) {
   if (values.empty()) return 0;
   const double rank = std::max(1.0, std::ceil(share * static_cast<double>(values.size())));

@@ -44,6 +44,10 @@ enum class Verdict : std::uint8_t {
 inline constexpr double cautious_effort = 0.25;
 [[nodiscard]] double next_effort(double effort, Verdict verdict, double most);
 
+// How long a chunk may take, as a share of the longest. A request that meets a burst of work waits
+// for as long as that lasts, however rare the bursts are, so they shrink faster than the effort.
+[[nodiscard]] double chunk_share(double effort);
+
 // Nearest rank; zero for no values.
 [[nodiscard]] double quantile(std::vector<double> values, double share);
 

@@ -10,9 +10,9 @@
 namespace ballast::move {
 namespace {
 
-constexpr double first_budget = 4 << 20;
+constexpr double small_table = 4 << 20;
 // Below this, a chunk costs more to start and commit than to read.
-constexpr double smallest_budget = 512 << 10;
+constexpr double smallest_budget = 64 << 10;
 constexpr double assumed_rows_per_page = 50;
 // Reading a row through an index costs about as much as scanning this many.
 constexpr double index_penalty = 10;
@@ -102,7 +102,7 @@ std::vector<Stretch> by_pages(const MovingTable& table, const shard::Table& side
 
 Stretch by_identity(const MovingTable& table, pg::Connection& source) {
   const Size size = size_of(table.source());
-  if (!table.index_reaches_slice() || size.bytes <= first_budget) {
+  if (!table.index_reaches_slice() || size.bytes <= small_table) {
     return {&table, nullptr, false, size.bytes};
   }
   const double share = estimated_rows(source, table.from() + " WHERE " + table.in_slice()) /
@@ -125,24 +125,35 @@ std::vector<Stretch> cheapest_walk(const MovingTable& table, pg::Connection& sou
 }
 
 Chunker::Chunker(std::vector<Stretch> stretches, double most_bytes)
-    : stretches_(std::move(stretches)),
-      most_bytes_(most_bytes),
-      budgets_{first_budget, first_budget} {}
+    : stretches_(std::move(stretches)), most_bytes_(most_bytes) {}
+
+double Chunker::budget(const Stretch& stretch, const ChunkLimit& limit) const {
+  const Speed& last = speeds_.at(stretch.leaf != nullptr ? 1 : 0);
+  const double growth = std::min(4.0, limit.time / std::max(last.took, Seconds(1e-6)));
+  double bytes = std::min(std::max(last.bytes * growth, smallest_budget), most_bytes_);
+  // A cap counts the rows that move, and all of a chunk's rows may. The slack keeps chunks
+  // worth their commit where few do.
+  constexpr double slack = 4;
+  if (limit.bytes > 0) bytes = std::min(bytes, slack * static_cast<double>(limit.bytes));
+  if (limit.rows > 0) {
+    bytes = std::min(bytes, slack * static_cast<double>(limit.rows) *
+                                size_of(stretch.table->source()).row_bytes());
+  }
+  if (&stretch != &stretches_.back() || stretch.leaf == nullptr || bytes <= small_table)
+    return bytes;
+  // What is left goes in equal chunks, as many for each lane, so that all end together.
+  auto chunks = std::max<std::int64_t>(1, std::llround(std::ceil(stretch.bytes / bytes)));
+  while ((handed_out_ + chunks) % limit.lanes != 0) ++chunks;
+  return std::max(small_table, stretch.bytes / static_cast<double>(chunks) * 1.01);
+}
 
 std::optional<Chunk> Chunker::next(pg::Connection& source, const ChunkLimit& limit) {
   const std::scoped_lock lock(mutex_);
   if (current_ == stretches_.size()) return std::nullopt;
   Stretch& stretch = stretches_[current_];
   const bool paged = stretch.leaf != nullptr;
-  // A cap counts the rows that move, and all of a chunk's rows may. The slack keeps chunks
-  // worth their commit where few do.
-  constexpr double slack = 4;
-  double bytes = std::min(budgets_.at(paged ? 1 : 0), most_bytes_);
-  if (limit.bytes > 0) bytes = std::min(bytes, slack * static_cast<double>(limit.bytes));
-  if (limit.rows > 0) {
-    bytes = std::min(bytes, slack * static_cast<double>(limit.rows) *
-                                size_of(stretch.table->source()).row_bytes());
-  }
+  double bytes = budget(stretch, limit);
+  ++handed_out_;
   Chunk chunk{stretch,
               paged ? end_by_pages(stretch, bytes) : end_by_identity(stretch, bytes, source)};
   chunk.bytes = bytes;
@@ -152,13 +163,11 @@ std::optional<Chunk> Chunker::next(pg::Connection& source, const ChunkLimit& lim
   return chunk;
 }
 
-void Chunker::finished(const Chunk& chunk, Seconds took, const ChunkLimit& limit) {
+void Chunker::finished(const Chunk& chunk, Seconds took) {
   // A last chunk may be nearly empty, so its speed says little.
   if (chunk.end.empty()) return;
-  const double growth = std::min(4.0, limit.time / std::max(took, Seconds(1e-6)));
   const std::scoped_lock lock(mutex_);
-  budgets_.at(chunk.stretch.leaf != nullptr ? 1 : 0) =
-      std::max(chunk.bytes * growth, smallest_budget);
+  speeds_.at(chunk.stretch.leaf != nullptr ? 1 : 0) = {chunk.bytes, took};
 }
 
 bool Chunker::exhausted() const {

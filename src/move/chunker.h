@@ -48,7 +48,7 @@ class Chunker {
 
   // Nothing once all has been handed out. May ask `source` where an identity range should end.
   std::optional<Chunk> next(pg::Connection& source, const ChunkLimit& limit);
-  void finished(const Chunk& chunk, Seconds took, const ChunkLimit& limit);
+  void finished(const Chunk& chunk, Seconds took);
 
   [[nodiscard]] bool exhausted() const;
   [[nodiscard]] double bytes_left() const;
@@ -56,11 +56,19 @@ class Chunker {
   [[nodiscard]] Bound bound() const;
 
  private:
+  struct Speed {
+    double bytes = 1 << 20;
+    Seconds took{0.125};
+  };
+
+  [[nodiscard]] double budget(const Stretch& stretch, const ChunkLimit& limit) const;
+
   mutable std::mutex mutex_;
   std::vector<Stretch> stretches_;
   std::size_t current_ = 0;
   double most_bytes_;
-  std::array<double, 2> budgets_;  // By identity, by pages: they run at different speeds.
+  std::array<Speed, 2> speeds_;  // Of the last chunk by identity, and by pages.
+  std::int64_t handed_out_ = 0;
 };
 
 }  // namespace ballast::move

@@ -72,17 +72,20 @@ class Copier {
     while (!chunker.exhausted()) {
       rounds_.run_lanes([&](Lane& lane) {
         ChunkLimit limit = job_.throttle().chunk_limit();
-        limit.time *= 2;  // A copy is paced within its chunks, and larger ones sort to more effect.
+        if (job_.throttle().has_room()) limit.time *= 2;  // Larger chunks sort to more effect.
         const std::optional<Chunk> chunk = chunker.next(lane.source(), limit);
         if (!chunk) return false;
         const auto index = static_cast<std::size_t>(chunk->stretch.table - tables_.data());
-        Seconds busy{};
-        const std::vector<pg::Volume> volumes = copy(lane, legs_, index, *chunk, busy);
-        chunker.finished(*chunk, busy, limit);
+        const auto start = Clock::now();
+        Seconds slept{};
+        const std::vector<pg::Volume> volumes = copy(lane, legs_, index, *chunk, slept);
+        chunker.finished(*chunk, Clock::now() - start - slept);
         if (!commit_in_turn(lane, legs_, index, *chunk, volumes)) return false;
         for (const Leg* const leg : legs_)
           leg->job.set_fraction(1 - chunker.bytes_left() / total_bytes);
-        return sample(lane, index, *chunk);
+        const bool sound = sample(lane, index, *chunk);
+        job_.throttle().spend({0, 0, Clock::now() - start - slept});
+        return sound;
       });
       if (mismatched_ != nullptr) fail_proof(rounds_, *mismatched_, mismatch_);
     }
@@ -106,8 +109,8 @@ class Copier {
                             bound(furthest)};
           rounds_.run([&](Lane& lane) {
             lane.source().execute("SET LOCAL enable_seqscan = on");
-            Seconds busy{};
-            commit_in_turn(lane, {leg}, index, chunk, copy(lane, {leg}, index, chunk, busy));
+            Seconds slept{};
+            commit_in_turn(lane, {leg}, index, chunk, copy(lane, {leg}, index, chunk, slept));
           });
         }
       }
@@ -134,24 +137,25 @@ class Copier {
     return stretches;
   }
 
-  // Leaves the targets' transactions open. `busy` is the time that was not spent on the throttle.
+  // Leaves the targets' transactions open. `slept` is the time that the caps took.
   std::vector<pg::Volume> copy(Lane& lane, const Legs& legs, std::size_t index, const Chunk& chunk,
-                               Seconds& busy) {
+                               Seconds& slept) {
     auto busy_since = Clock::now();
     const auto pay = [&](pg::Volume batch) {
       job_.check();
-      const Seconds took = Clock::now() - busy_since;
-      busy += took;
-      job_.throttle().spend({batch.rows, batch.bytes, took, true});
+      const auto now = Clock::now();
+      job_.throttle().spend({batch.rows, batch.bytes, now - busy_since, true, true});
       busy_since = Clock::now();
+      slept += busy_since - now;
     };
     std::vector<pg::Volume> volumes = carry(lane, legs, index, in_index_order(chunk), true, pay);
-    pay({});
     os::fault_point("chunk-copied");
     return volumes;
   }
 
-  // The chunks of a stretch commit in order, so that one bound says what has been copied.
+  // The chunks of a stretch commit in order, so that one bound says what has been copied. They do
+  // not wait for the disk: a crash loses a chunk together with its bound, and the next round
+  // flushes.
   bool commit_in_turn(Lane& lane, const Legs& legs, std::size_t index, const Chunk& chunk,
                       const std::vector<pg::Volume>& volumes) {
     const std::int64_t leaf = leaf_of(chunk.stretch);
@@ -172,7 +176,7 @@ class Copier {
       if (&leg != legs.front()) os::fault_point("chunk-half-committed");
       return save_copied_sql(leg.job.move().id, tables_[index].source().name, leaf, chunk.end,
                              *volume++) +
-             "COMMIT";
+             "SET LOCAL synchronous_commit = off; COMMIT";
     });
     lock.lock();
     volume = volumes.begin();
@@ -225,9 +229,9 @@ void copy_remaining(Rounds& rounds) {
   Legs legs = rounds.legs();
   std::erase_if(legs, [](const Leg* leg) { return leg->all_copied(); });
   if (legs.empty()) return;
-  load_whole_leaves(rounds, legs);
   std::list<WalFlusher> flushers;
   for (const Leg* const leg : legs) flushers.emplace_back(leg->job, Side::target);
+  load_whole_leaves(rounds, legs);
   Copier(rounds, legs).run();
 }
 

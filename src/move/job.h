@@ -78,7 +78,7 @@ class Job {
 
   // Paces work on these sides, until the attempt ends. The rest of its convoy shares that pace.
   void start_throttle(const std::vector<Side>& sides, const std::vector<Job*>& convoy = {});
-  [[nodiscard]] Throttle& throttle() { return *throttle_; }
+  [[nodiscard]] Throttle& throttle() const { return *throttle_; }
   // Why no chunk may start now, or empty.
   [[nodiscard]] std::string held() const;
   // For work that has no changes to follow meanwhile.

@@ -71,6 +71,7 @@ Lanes::Lanes(Job& job) : job_(job) {
 }
 
 bool Lanes::take_step(Lane& lane, const Step& step) {
+  const Throttle::Shift shift(job_.throttle());
   try {
     if (!job_.held().empty() || !step(lane)) return false;
   } catch (const TablesWanted&) {

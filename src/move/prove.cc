@@ -177,7 +177,7 @@ class Prover {
                                              : digest_sql(*chunk, Side::target)),
                      passes_.size());
     if (!on_source) probe(lane, passes_[place], index, *chunk);
-    pay(scan, *chunk, start, limit);
+    pay(scan, *chunk, start);
     const std::scoped_lock lock(mutex_);
     if (!on_source) passes_[place].chunks[index - first].target += digests.front();
     for (std::size_t each = 0; on_source && each < passes_.size(); ++each) {
@@ -196,7 +196,7 @@ class Prover {
         if (!chunk) return false;
         const auto start = Clock::now();
         const bool same = compare_range(lane, index, *chunk);
-        pay(chunker, *chunk, start, limit);
+        pay(chunker, *chunk, start);
         report(weight(index) * (1 - chunker.bytes_left() / (stretch.bytes + 1)));
         return same;
       });
@@ -243,9 +243,9 @@ class Prover {
     if (found) pass.violation = std::move(found);
   }
 
-  void pay(Chunker& chunker, const Chunk& chunk, Clock::time_point start, const ChunkLimit& limit) {
+  void pay(Chunker& chunker, const Chunk& chunk, Clock::time_point start) {
     const Seconds took = Clock::now() - start;
-    chunker.finished(chunk, took, limit);
+    chunker.finished(chunk, took);
     job_.throttle().spend({0, 0, took});
     os::fault_point("chunk-compared");
   }

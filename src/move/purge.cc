@@ -57,8 +57,8 @@ void delete_once(Job& job, Side side, const std::vector<shard::Table>& described
     lanes.run("", std::chrono::hours(1), [&](Lane& lane) {
       const ChunkLimit limit = job.throttle().chunk_limit();
       // A delete is paid for afterwards, so a cap needs chunks that stay well within it.
-      const auto chunk = chunker.next(lane.on(job, side),
-                                      {limit.time, (limit.rows + 3) / 4, (limit.bytes + 3) / 4});
+      const auto chunk = chunker.next(lane.on(job, side), {limit.time, (limit.rows + 3) / 4,
+                                                           (limit.bytes + 3) / 4, limit.lanes});
       if (!chunk) return false;
       const auto start = Clock::now();
       const std::int64_t rows =
@@ -67,7 +67,7 @@ void delete_once(Job& job, Side side, const std::vector<shard::Table>& described
       lane.on(job, side).execute("COMMIT");
       const Seconds took = Clock::now() - start;
       deleted[places[chunk->stretch.table - tables.data()]] += rows;
-      chunker.finished(*chunk, took, limit);
+      chunker.finished(*chunk, took);
       job.set_fraction(1 - chunker.bytes_left() / total);
       job.throttle().spend(
           {rows, static_cast<std::int64_t>(static_cast<double>(rows) * row_bytes(chunk->stretch)),

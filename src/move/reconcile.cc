@@ -53,7 +53,7 @@ class Reconciler {
         const pg::Volume copied = repair(lane, *chunk, refill);
         const Seconds took = Clock::now() - start;
         job_.throttle().spend({copied.rows, copied.bytes, took, true});
-        chunker.finished(*chunk, took, limit);
+        chunker.finished(*chunk, took);
         job_.set_fraction(1 - chunker.bytes_left() / total);
         os::fault_point("reconcile-chunk");
         return true;

@@ -30,9 +30,9 @@ constexpr Seconds first_readings_limit(1);
 constexpr Seconds rest_time(0.4);
 constexpr Seconds rest_settles(0.05);
 constexpr Seconds rest_gap(8);
+constexpr Seconds longest_wait_for_rest(1.5);
 constexpr Seconds idle_after(5);  // Without work there is nothing to probe for.
 
-constexpr Seconds shortest_chunk(0.05);
 constexpr Seconds longest_chunk(0.5);
 constexpr double capped_chunk_seconds = 0.25;
 constexpr double network_share = 0.8;
@@ -84,9 +84,9 @@ struct Throttle::State {
 
       for (const auto end = after(period); Clock::now() < end && pause(lock, stop, probe_gap);) {
         const auto now = Clock::now();
-        if (!feedback() || now > last_wait + ticks(idle_after)) continue;
-        const bool resting = !worked || now < rest_until;
-        if (resting && now < last_work + ticks(rest_settles)) continue;
+        if (!feedback() || !worked || now > last_wait + ticks(idle_after)) continue;
+        const bool resting = now < rest_until;
+        if (resting && now < rest_until - ticks(rest_time - rest_settles)) continue;
         lock.unlock();
         sensor.probe(resting);
         lock.lock();
@@ -135,11 +135,24 @@ struct Throttle::State {
     // Sooner after a breach, since our own work may not be its cause.
     const Seconds gap = signal.verdict == Verdict::slow ? rest_gap / 2 : rest_gap;
     const bool due = signal.verdict == Verdict::unknown ||
-                     (signal.verdict != Verdict::unused && now > rest_until + ticks(gap));
-    if (due && working && feedback()) rest_until = now + ticks(rest_time);
+                     (signal.verdict != Verdict::unused && now > rest_called_at + ticks(gap));
+    if (due && working && feedback() && now >= rest_until) {
+      rest_called_at = now;
+      gather_until = now + ticks(longest_wait_for_rest);
+    }
     apply_rates();
   }
 
+  // How much longer a lane that has come to a stop must wait for the others, or rest with them.
+  Seconds rest_left(Clock::time_point now) {
+    if (now < gather_until && stopped_lanes < shifts) return rest_settles / 5;
+    if (now < std::exchange(gather_until, {})) rest_until = now + ticks(rest_time);
+    return rest_until - now;
+  }
+
+  [[nodiscard]] int lanes() const {
+    return static_cast<int>(feedback() ? std::min(std::ceil(effort), most_lanes) : most_lanes);
+  }
   [[nodiscard]] bool feedback() const { return cap.unit != Rate::Unit::unlimited; }
   [[nodiscard]] double cap_in(Rate::Unit unit) const {
     return cap.unit == unit ? cap.per_second : 0;
@@ -171,8 +184,10 @@ struct Throttle::State {
   double network_rate = 0;
   load::Account rows, bytes, network, time;
   std::string breach;  // The last one, until the effort has recovered.
-  Clock::time_point capped_until, network_bound_until, rest_until;
-  Clock::time_point last_work;
+  Clock::time_point capped_until, network_bound_until;
+  Clock::time_point rest_called_at, gather_until, rest_until;
+  int shifts = 0;
+  int stopped_lanes = 0;
   Clock::time_point last_wait = Clock::now();  // A lane was last seen in spend().
   bool worked = false;
 
@@ -185,6 +200,16 @@ Throttle::Throttle(Scope scope, Rate cap)
 Throttle::~Throttle() {
   for (std::jthread& thread : state_->threads) thread.request_stop();
   state_->threads.clear();
+}
+
+Throttle::Shift::Shift(Throttle& throttle) : throttle_(throttle) {
+  const Lock lock(throttle_.state_->mutex);
+  ++throttle_.state_->shifts;
+}
+
+Throttle::Shift::~Shift() {
+  const Lock lock(throttle_.state_->mutex);
+  --throttle_.state_->shifts;
 }
 
 void Throttle::set_cap(Rate cap) {
@@ -231,9 +256,7 @@ int Throttle::lanes(int most) const {
   const Lock lock(state_->mutex);
   state_->most_lanes = std::max(most, 1);
   state_->apply_rates();
-  return static_cast<int>(state_->feedback()
-                              ? std::min(std::ceil(state_->effort), state_->most_lanes)
-                              : state_->most_lanes);
+  return state_->lanes();
 }
 
 bool Throttle::has_room() const {
@@ -250,12 +273,11 @@ ChunkLimit Throttle::chunk_limit() const {
         std::ceil(per_second * capped_chunk_seconds / state.most_lanes));
   };
   ChunkLimit limit{longest_chunk, portion(state.cap_in(Rate::Unit::rows)),
-                   portion(state.cap_in(Rate::Unit::bytes))};
+                   portion(state.cap_in(Rate::Unit::bytes)), state.lanes()};
   if (const std::int64_t network = portion(state.network_rate); network > 0) {
     limit.bytes = limit.bytes == 0 ? network : std::min(limit.bytes, network);
   }
-  if (state.feedback())
-    limit.time = std::clamp(longest_chunk * state.effort, shortest_chunk, longest_chunk);
+  if (state.feedback()) limit.time *= load::chunk_share(state.effort);
   return limit;
 }
 
@@ -264,12 +286,15 @@ void Throttle::spend(const Work& work) {
   Lock lock(state.mutex);
   auto now = Clock::now();
   state.worked = true;
-  state.last_work = now;
+
   const auto bytes = static_cast<double>(work.bytes);
   const double rows_mark = state.rows.charge(static_cast<double>(work.rows), work.busy, now);
   const double bytes_mark = state.bytes.charge(bytes, work.busy, now);
   const double network_mark = state.network.charge(work.on_network ? bytes : 0, work.busy, now);
-  const double time_mark = state.time.charge(work.busy.count(), work.busy, now);
+  const double time_mark =
+      work.mid_chunk ? 0 : state.time.charge(work.busy.count(), work.busy, now);
+  const int stops = work.mid_chunk ? 0 : 1;
+  state.stopped_lanes += stops;
   for (;; now = Clock::now()) {
     state.last_wait = now;
     const Seconds for_cap =
@@ -277,13 +302,16 @@ void Throttle::spend(const Work& work) {
     const Seconds for_network = state.network.wait_for(network_mark, now);
     if (for_cap > for_network) state.capped_until = after(fleet_period * 2);
     if (for_network > for_cap) state.network_bound_until = after(fleet_period * 2);
-    const Seconds wait = std::max({for_cap, for_network, state.time.wait_for(time_mark, now),
-                                   Seconds(state.rest_until - now)});
-    if (wait <= Seconds(0)) break;
+    Seconds wait = std::max(for_cap, for_network);
+    if (!work.mid_chunk)
+      wait = std::max({wait, state.time.wait_for(time_mark, now), state.rest_left(now)});
+    if (wait <= Seconds(0) || os::interrupted()) break;
     lock.unlock();
-    os::sleep_for(std::min(wait, Seconds(0.1)));  // The rates may change meanwhile.
+    std::this_thread::sleep_for(std::min(wait, Seconds(0.05)));  // The rates may change meanwhile.
     lock.lock();
   }
+  state.stopped_lanes -= stops;
+  os::throw_if_interrupted();
 }
 
 }  // namespace ballast::move

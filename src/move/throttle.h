@@ -18,6 +18,8 @@ struct Work {
   std::int64_t bytes = 0;
   Seconds busy{};           // How long it kept the servers working.
   bool on_network = false;  // The bytes travelled between the shards.
+  // The servers go on with this chunk while its lane sleeps, so its time is booked at its end.
+  bool mid_chunk = false;
 };
 
 // The most that the next chunk should take. Zero rows or bytes means no limit.
@@ -25,6 +27,7 @@ struct ChunkLimit {
   Seconds time{};
   std::int64_t rows = 0;
   std::int64_t bytes = 0;
+  int lanes = 1;  // That take chunks now.
 };
 
 // Paces one move's copy, proof or cleanup (I6). Safe from any thread.
@@ -36,6 +39,18 @@ class Throttle {
     std::vector<Shard> shards;  // Those that the work loads: the source first, if it does.
     std::string slot;           // The move's slot on the first of them, if it has one.
     bool all_in_fleet = true;   // So that the catalog's word on a shard of that name holds.
+  };
+
+  // Lives while a lane works on a chunk. A rest begins once all such lanes sleep in spend().
+  class Shift {
+   public:
+    explicit Shift(Throttle& throttle);
+    ~Shift();
+    Shift(const Shift&) = delete;
+    Shift& operator=(const Shift&) = delete;
+
+   private:
+    Throttle& throttle_;
   };
 
   Throttle(Scope scope, Rate cap);

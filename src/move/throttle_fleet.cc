@@ -18,8 +18,9 @@
 namespace ballast::move {
 namespace {
 
-// A large fleet is checked in turns.
-constexpr std::size_t pings_per_reading = 16;
+// Each ping starts a process on its server, so a fleet is checked in turns and not often.
+constexpr std::size_t pings_per_turn = 64;
+constexpr Seconds ping_gap(5);
 constexpr double fewest_requests_per_s = 20;  // For a p99 to mean anything.
 constexpr double learning_rate = 0.5;
 
@@ -36,7 +37,10 @@ FleetSensor::Reading FleetSensor::read(bool barely_working) {
   try {
     read_catalog();
     reading_.routers = routers_latency(barely_working);
-    reading_.halt = failed_shards();
+    if (!failed_.empty() || Clock::now() >= next_pings_) {
+      reading_.halt = failed_shards();
+      next_pings_ = after(ping_gap);
+    }
   } catch (const Error& error) {
     log::debug("throttle: {}", error.what());
     catalog_.reset();
@@ -48,7 +52,7 @@ void FleetSensor::read_catalog() {
   if (!catalog_) catalog_ = connect_briefly(catalog::address(catalog_url_));
   catalog_->set_deadline(after(Seconds(2)));
   reading_.fleet = catalog::load_fleet(*catalog_);
-  const pg::Result copying = catalog_->execute(
+  const pg::Result copying = catalog_->ask_again(
       "SELECT count(DISTINCT convoy) FROM ballast.move WHERE stage = 'copying' AND NOT paused");
   reading_.copying = std::max(1, static_cast<int>(copying[0].integer(0)));
 }
@@ -89,7 +93,7 @@ std::string FleetSensor::failed_shards() {
       static_cast<std::size_t>(reading_.fleet.settings.count(throttle_failed_shards));
   if (limit == 0 || shards.size() < limit) return {};
   std::set<const Shard*> due;
-  for (std::size_t turn = 0; turn < pings_per_reading; ++turn) {
+  for (std::size_t turn = 0; turn < pings_per_turn; ++turn) {
     due.insert(&shards[next_to_ping_++ % shards.size()]);
   }
   for (const Shard& shard : shards) {

@@ -41,6 +41,7 @@ class FleetSensor {
   std::map<std::string, double> judged_ms_;
   std::vector<std::string> failed_;
   std::size_t next_to_ping_ = 0;
+  Clock::time_point next_pings_;
 };
 
 }  // namespace ballast::move

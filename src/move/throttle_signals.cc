@@ -66,9 +66,12 @@ bool reachable(const Shard& shard) {
   return PQpingParams(keywords.data(), values.data(), 1) == PQPING_OK;
 }
 
-double probe_once(pg::Connection& shard) {
+double probe_once(pg::Connection& shard, std::size_t number) {
+  // Each commit makes the application's wait for the disk.
+  constexpr std::size_t probes_per_commit = 5;
   const auto start = Clock::now();
-  shard.execute("SELECT FROM ballast.probe WHERE purpose = 'latency' FOR UPDATE SKIP LOCKED");
+  shard.ask_again(fmt::format("SELECT FROM ballast.probe WHERE purpose = 'latency' {}",
+                              number % probes_per_commit == 0 ? "FOR UPDATE SKIP LOCKED" : ""));
   return Seconds(Clock::now() - start).count() * 1000;
 }
 
@@ -76,7 +79,7 @@ double probe_p99_ms(pg::Connection& shard) {
   constexpr std::size_t probes = 100;
   std::vector<double> samples;
   for (const auto end = after(Seconds(0.25)); samples.size() < probes && Clock::now() < end;) {
-    samples.push_back(probe_once(shard));
+    samples.push_back(probe_once(shard, samples.size()));
     os::sleep_for(Seconds(0.0005));
   }
   return load::quantile(samples, 0.99);
@@ -86,7 +89,7 @@ void ShardSensor::probe(bool resting) {
   if (!connection_ || !in_use_) return;
   try {
     connection_->set_deadline(after(answer_limit));
-    const double milliseconds = probe_once(*connection_);
+    const double milliseconds = probe_once(*connection_, ++probes_);
     resting ? judge_.add_resting(milliseconds) : judge_.add_working(milliseconds);
   } catch (const Error& error) {
     log::debug("throttle: {}", error.what());
@@ -110,7 +113,7 @@ ShardSensor::Reading ShardSensor::read(const Shard& shard, const Settings& setti
 }
 
 ShardSensor::Reading ShardSensor::read_connected(const Shard& shard, const Settings& settings) {
-  const pg::Result result = connection_->query(state_sql, {slot_});
+  const pg::Result result = connection_->ask_again(state_sql, {slot_});
   const pg::Row state = result[0];
   const std::string& label = connection_->label();
   Reading reading;
@@ -154,7 +157,7 @@ Signal ShardSensor::latency(const Settings& settings) {
 Signal ShardSensor::cache_misses(const Settings& settings) {
   const double most_rise = settings.real(throttle_cache_misses);
   if (most_rise == 0) return {};
-  const pg::Result result = connection_->execute(blocks_sql);
+  const pg::Result result = connection_->ask_again(blocks_sql);
   const Blocks now{result[0].real(0), result[0].real(0) - result[0].real(1)};
   if (!first_blocks_ || now.fetched < last_blocks_.fetched) first_blocks_ = last_blocks_ = now;
   if (now.fetched - last_blocks_.fetched < fewest_blocks) return {};

@@ -25,8 +25,8 @@ struct Signal {
 [[nodiscard]] pg::Connection connect_briefly(pg::Address address);
 [[nodiscard]] bool reachable(const Shard& shard);
 
-// One durable commit, in milliseconds.
-[[nodiscard]] double probe_once(pg::Connection& shard);
+// The milliseconds that a read takes, or a durable commit if `number` is a multiple of five.
+[[nodiscard]] double probe_once(pg::Connection& shard, std::size_t number = 0);
 
 // Watches one shard, from one thread. It reconnects by itself, and no call fails.
 class ShardSensor {
@@ -59,6 +59,7 @@ class ShardSensor {
   std::string url_;
   std::optional<pg::Connection> connection_;
   bool in_use_ = false;
+  std::size_t probes_ = 0;
   load::LatencyJudge judge_;
   load::LagTracker lag_;
   std::optional<Blocks> first_blocks_;

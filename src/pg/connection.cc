@@ -56,6 +56,13 @@ void cancel_statement(PGconn* connection) {
   }
 }
 
+std::vector<const char*> values_of(const std::vector<Parameter>& parameters) {
+  std::vector<const char*> values;
+  values.reserve(parameters.size());
+  for (const Parameter& parameter : parameters) values.push_back(parameter.c_str());
+  return values;
+}
+
 PGconn* connect(const Address& address) {
   // insert() keeps what the user gave.
   std::map<std::string, std::string> options = parse_url(address.url);
@@ -107,11 +114,32 @@ std::vector<Result> Connection::execute_all(const std::string& statements) {
 }
 
 Result Connection::query(const std::string& statement, const std::vector<Parameter>& parameters) {
-  std::vector<const char*> values;
-  values.reserve(parameters.size());
-  for (const Parameter& parameter : parameters) values.push_back(parameter.c_str());
+  const std::vector<const char*> values = values_of(parameters);
   if (PQsendQueryParams(native(), statement.c_str(), static_cast<int>(values.size()), nullptr,
                         values.data(), nullptr, nullptr, 0) == 0) {
+    fail_lost();
+  }
+  flush();
+  return std::move(receive().back());
+}
+
+const std::string& Connection::prepared(const std::string& statement) {
+  std::string& name = repeated_[statement];
+  if (name.empty()) {
+    const std::string fresh = fmt::format("repeated_{}", ++prepared_count_);
+    execute(fmt::format("PREPARE {} AS {}", fresh, statement));
+    name = fresh;
+  }
+  return name;
+}
+
+Result Connection::ask_again(const std::string& statement,
+                             const std::vector<Parameter>& parameters) {
+  if (repeated_.try_emplace(statement).second) return query(statement, parameters);
+  const std::string& name = prepared(statement);
+  const std::vector<const char*> values = values_of(parameters);
+  if (PQsendQueryPrepared(native(), name.c_str(), static_cast<int>(values.size()), values.data(),
+                          nullptr, nullptr, 0) == 0) {
     fail_lost();
   }
   flush();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -57,6 +58,11 @@ class Connection {
   Result execute(const std::string& statements);
   std::vector<Result> execute_all(const std::string& statements);
   Result query(const std::string& statement, const std::vector<Parameter>& parameters);
+  // query() for a fixed statement that is asked over and over: from its second use it is prepared.
+  Result ask_again(const std::string& statement, const std::vector<Parameter>& parameters = {});
+
+  // The name to EXECUTE a fixed statement by. The first call for it takes a round trip.
+  const std::string& prepared(const std::string& statement);
 
   // execute_all() in two halves, to keep several servers busy. receive() stops early at the start
   // of a COPY; call it again once the COPY has ended.
@@ -91,6 +97,8 @@ class Connection {
   Address address_;
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
   std::optional<Clock::time_point> deadline_;
+  std::map<std::string, std::string> repeated_;  // By text: the name, once it is prepared.
+  int prepared_count_ = 0;
 };
 
 // Rolls back unless committed.

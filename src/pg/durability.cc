@@ -31,8 +31,9 @@ std::string format_lsn(Lsn lsn) { return fmt::format("{:X}/{:X}", lsn >> 32U, ls
 std::vector<Result> execute_durably(Connection& connection, const std::string& statements,
                                     int required, Seconds limit) {
   const auto deadline = after(limit);
-  std::vector<Result> results =
-      connection.execute_all(statements + ";" + flushed_sql("pg_current_wal_flush_lsn()"));
+  // Planning this would take as long as the commit does.
+  const std::string& flushed = connection.prepared(flushed_sql("pg_current_wal_flush_lsn()"));
+  std::vector<Result> results = connection.execute_all(statements + "; EXECUTE " + flushed);
   Result state = std::move(results.back());
   results.pop_back();
   const std::string lsn = state[0].text(0);

@@ -7,11 +7,23 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <thread>
+#include <utility>
 
 #include "core/pgoutput.h"
 #include "core/sql_text.h"
 
 namespace ballast::pg {
+
+namespace {
+
+constexpr int flood_messages = 64;
+constexpr Seconds flood_gap(40e-6);  // Between messages.
+constexpr Seconds flood_nap(0.001);
+// libpq reads at least this much at a time, if it is there.
+constexpr std::size_t full_read = 4096;
+
+}  // namespace
 
 ReplicationStream::ReplicationStream(Connection connection, const std::string& slot,
                                      const std::string& publication)
@@ -27,6 +39,15 @@ ReplicationStream::ReplicationStream(Connection connection, const std::string& s
 
 ReplicationStream::~ReplicationStream() { close(socket_); }
 
+// The server sends each message by itself. Waking for each one would take a core, so in a flood
+// the reader naps once it has caught up.
+void ReplicationStream::let_a_flood_gather() {
+  if (std::exchange(last_read_bytes_, 0) >= full_read || messages_ < flood_messages) return;
+  const auto now = Clock::now();
+  const Seconds took = now - std::exchange(counted_since_, now);
+  if (took < flood_gap * std::exchange(messages_, 0)) std::this_thread::sleep_for(flood_nap);
+}
+
 void ReplicationStream::read(Seconds limit, const std::function<void(std::string_view)>& consume) {
   bool status_due = Clock::now() >= next_status_;
   for (bool first = true;; first = false) {
@@ -37,9 +58,12 @@ void ReplicationStream::read(Seconds limit, const std::function<void(std::string
     if (size < 0) connection_.fail_lost();
     if (size == 0) {
       if (!first) break;
+      let_a_flood_gather();
       connection_.await_input(limit);
       continue;
     }
+    ++messages_;
+    last_read_bytes_ += static_cast<std::size_t>(size);
     pgoutput::FieldReader reader({data, static_cast<std::size_t>(size)});
     const bool keepalive = reader.letter() == 'k';
     received_ = std::max(received_, reader.number<Lsn>());

@@ -32,6 +32,7 @@ class ReplicationStream {
   [[nodiscard]] int server_pid() const { return server_pid_; }
 
  private:
+  void let_a_flood_gather();
   void write_status(Lsn confirmed);
 
   Connection connection_;
@@ -39,6 +40,9 @@ class ReplicationStream {
   int server_pid_;
   Lsn received_ = 0;
   Clock::time_point next_status_;
+  Clock::time_point counted_since_;
+  std::int64_t messages_ = 0;  // Since then.
+  std::size_t last_read_bytes_ = 0;
 };
 
 }  // namespace ballast::pg

@@ -66,7 +66,7 @@ void walk(Leg& leg, std::size_t index, const Bound& start,
       const auto began = Clock::now();
       const pg::Volume volume = work(lane, *chunk);
       const Seconds took = Clock::now() - began;
-      chunker.finished(*chunk, took, limit);
+      chunker.finished(*chunk, took);
       job.throttle().spend({volume.rows, volume.bytes, took, true});
       job.set_fraction(
           (static_cast<double>(index + 1) - chunker.bytes_left() / (stretch.bytes + 1)) /
