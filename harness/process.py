@@ -65,6 +65,12 @@ class Process:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024
 
+    @property
+    def cpu_seconds(self) -> float:
+        """Of all its threads, in the kernel too."""
+        threads = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
+        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
     def signal(self, number: int) -> None:
         self._child.send_signal(number)
 

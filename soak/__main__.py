@@ -17,12 +17,15 @@ def main() -> int:
     parser.add_argument("--faults", type=int, default=1000, help="how many to inject")
     parser.add_argument("--seed", type=int, default=1, help="fixes the choices, not the timing")
     parser.add_argument("--postgres", type=int, default=15, help="the servers' major version")
-    parser.add_argument("--only", nargs="+", default=(), help="run only these errands",
-                        choices=[errand.__name__ for errand in WEIGHTS])
+    work = parser.add_mutually_exclusive_group()
+    work.add_argument("--only", nargs="+", default=(), help="run only these errands",
+                      choices=[errand.__name__ for errand in WEIGHTS])
+    work.add_argument("--partitions", action="store_true",
+                      help="move whole partitions, which are loaded bare and truncated")
     options = parser.parse_args()
     start = time.monotonic()
     with Lab() as lab:
-        campaign = Campaign(lab, options.seed, options.postgres, options.only)
+        campaign = Campaign(lab, options.seed, options.postgres, options.only, options.partitions)
         try:
             report = campaign.run(options.faults)
         except (AssertionError, TimeoutError):

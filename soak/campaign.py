@@ -24,11 +24,14 @@ def require(holds: object, complaint: str) -> None:
 
 
 class Campaign:
-    def __init__(self, lab: Lab, seed: int, version: int, only: Sequence[str] = ()) -> None:
-        self._errands = {errand: weight for errand, weight in errands.WEIGHTS.items()
+    def __init__(self, lab: Lab, seed: int, version: int, only: Sequence[str] = (),
+                 partitioned: bool = False) -> None:
+        weights = errands.PARTITION_WEIGHTS if partitioned else errands.WEIGHTS
+        self._errands = {errand: weight for errand, weight in weights.items()
                          if not only or errand.__name__ in only}
+        self._focus = "leaf-" if partitioned else ""  # The steps that most faults are for.
         self._by_errand: Counter[str] = Counter()
-        self.stage = Stage(lab, seed, version)
+        self.stage = Stage(lab, seed, version, partitioned)
         self._fleet = self.stage.fleet
         self._random = random.Random(seed)
         self._faults: Counter[str] = Counter()
@@ -83,7 +86,8 @@ class Campaign:
         dismissed = False
         while wait_until(lambda: worker.frozen or not worker.running, "a step") and worker.running:
             step = re.findall(r"fault fired at (\S+)", worker.stderr)[-1]
-            due = self._random.random() < (LATER_CHANCE if step in self._struck else FIRST_CHANCE)
+            first = step.startswith(self._focus) and step not in self._struck
+            due = self._random.random() < (FIRST_CHANCE if first else LATER_CHANCE)
             if due and not dismissed and self._faults.total() < goal:
                 self._struck.add(step)
                 dismissed = self._strike(command, worker, step)

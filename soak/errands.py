@@ -4,7 +4,7 @@ import itertools
 import random
 from collections.abc import Callable, Iterator, Sequence
 
-from soak.stage import KEYS, SHARDS, Stage
+from soak.stage import KEYS, PARTITION_KEYS, SHARDS, Stage
 
 Command = Sequence[object]
 Errand = Callable[[Stage, random.Random], Iterator[Command]]
@@ -93,7 +93,15 @@ def rebuild(stage: Stage, chance: random.Random) -> Iterator[Command]:
     yield *how, "--shard", chance.choice(SHARDS)
 
 
+def move_partition(stage: Stage, chance: random.Random) -> Iterator[Command]:
+    yield CLEANUP  # Only an empty partition is replaced.
+    low = chance.randrange(0, KEYS, PARTITION_KEYS)
+    target = chance.choice([name for name in SHARDS if name != stage.fleet.owner(low)])
+    yield "move", f"{low}..{low + PARTITION_KEYS}", "--to", target
+
+
 WEIGHTS: dict[Errand, int] = {
     move: 34, move_key: 8, rollback: 22, cleanup: 8, offline: 6, reshard: 7, rekey: 5,
     dual_write: 8, rebuild: 7,
 }
+PARTITION_WEIGHTS: dict[Errand, int] = {move_partition: 3, rollback: 1}

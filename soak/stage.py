@@ -1,8 +1,9 @@
 """The fleet that the soak breaks."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from harness import STANDARD_TABLE, Database, Lab, Server
+from harness import STANDARD_TABLE, Database, Fleet, Lab, Server
 from harness.dual_writers import VERSIONED, DualWriters
 
 KEYS = 300
@@ -19,17 +20,35 @@ REKEYED = {"x": "b", "y": "c"}  # The shards of a rekey, and whose servers they 
 
 SETTINGS = {"chunk_size": "32kB", "claim_lease": "700ms", "double_read_window": "0", "grace": "0"}
 
+PARTITION_KEYS = 50
+# Padded, since a partition must have a megabyte to be loaded whole.
+PARTITIONED = f"""{STANDARD_TABLE} PARTITION BY RANGE (k); CREATE INDEX ON t (v);
+    ALTER TABLE t ADD pad text DEFAULT repeat('x', 1900);""" + "".join(
+    f"CREATE TABLE p{low} PARTITION OF t FOR VALUES FROM ({low}) TO ({low + PARTITION_KEYS});"
+    for low in range(0, KEYS, PARTITION_KEYS))
+
+
+def _partitioned_fleet(lab: Lab, **databases: Any) -> Fleet:
+    fleet = lab.fleet(*SHARDS, **databases)
+    fleet.everywhere(PARTITIONED)
+    for name, first, last in ("a", 0, 199), ("b", 200, KEYS - 1):
+        fleet[name].sql(f"""INSERT INTO t SELECT k, id, md5(k || ' ' || id)
+            FROM generate_series({first}, {last}) k, generate_series(1, 14) id""")
+    fleet.init({"t": "k"}, {"a": ["..200"], "b": ["200.."]}, shards=SHARDS)
+    return fleet
+
 
 class Stage:
     """Three shards and a catalog, each on a server of its own with a streaming standby."""
 
-    def __init__(self, lab: Lab, seed: int, version: int) -> None:
+    def __init__(self, lab: Lab, seed: int, version: int, partitioned: bool) -> None:
         self._lab = lab
         # Keeping WAL lets a standby follow across its primary's crashes and checkpoints.
         databases = {name: lab.database(lab.server(version, {"wal_keep_size": "32MB", **settings}))
                      for name, settings in SERVERS.items()}
         self.standbys = {each.server: lab.standby(each.server) for each in databases.values()}
-        self.fleet = lab.standard_fleet(rows_per_key=4, names=SHARDS, **databases)
+        self.fleet = (_partitioned_fleet(lab, **databases) if partitioned
+                      else lab.standard_fleet(rows_per_key=4, names=SHARDS, **databases))
         self.fleet.set(**SETTINGS)
         for name, neighbour in REKEYED.items():
             self.fleet.shards[name] = lab.database(databases[neighbour].server)

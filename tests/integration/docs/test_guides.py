@@ -77,3 +77,23 @@ def test_salting_a_key(fleet):
     assert [(move["from"], move["to"]) for move in fleet.json("status")["moves"]] == [
         ("a", "b"), ("b", "a")]
     assert owned_rows(fleet) == before
+
+
+def test_steering_the_throttle(fleet):
+    before = owned_rows(fleet)
+    page = Guide("throttle.md", fleet, {"0..64 --to b": "0..64 --to b --hold", " 3": " 1"})
+    page.run("The throttle")
+    assert fleet.owner(1) == "b" and owned_rows(fleet) == before
+    assert fleet.catalog.value("SELECT max_rate FROM ballast.move") == "50000rows"
+    assert "Sat-Sun" in fleet.json("config", "show")["settings"]["move_windows"]["value"]
+
+
+def test_moving_a_range_of_time(lab):
+    fleet = lab.fleet("a", "archive")
+    fleet.everywhere("CREATE TABLE t (k timestamptz PRIMARY KEY)")
+    fleet["a"].sql("INSERT INTO t SELECT generate_series('2022-01-01 00:00Z'::timestamptz,"
+                   " '2024-12-31 00:00Z', '24 hours')")
+    fleet.init({"t": "k"}, {"a": [".."]}, shards=("a", "archive"))
+    Guide("keys.md", fleet).run("Ranges of time")
+    assert rows(fleet["archive"]) == rows(fleet["a"], where="extract(year FROM k) = 2023")
+    assert rows(fleet["archive"]).total() == 365

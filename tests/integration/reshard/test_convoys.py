@@ -180,3 +180,36 @@ def test_eight_become_sixteen_and_eight_again(lab):
         fleet.run("shard", "drain", *names[8:], *FAST)
         assert set(fleet.owners(range(320)).values()) == set(names[:8])
         writers.wait_for(10)
+
+
+def test_repairing_one_move_leaves_the_damage_of_another_to_be_seen(lab):
+    fleet = unsharded(lab, "abc")
+    before = rows(fleet["a"])
+    fleet.run(*APPLY, "--hold")
+    ids = dict(moves(fleet, "target, id"))
+    for name in "bc":
+        behind_the_fence(fleet[name], "UPDATE t SET v = 'damaged' WHERE ctid = '(0,1)'")
+    assert f"Move {ids['c']} cannot switch" in fleet.fails("verify", ids["b"], "--repair")
+    assert not rows(fleet["b"], where="v = 'damaged'") and rows(fleet["c"], where="v = 'damaged'")
+    fleet.run("verify", ids["c"], "--repair")
+    fleet.run("cutover")
+    assert owned_rows(fleet) == before
+
+
+def test_a_convoy_loads_whole_partitions(lab):
+    schema = f"""{STANDARD_TABLE} PARTITION BY HASH (k);
+        ALTER TABLE t ADD pad text DEFAULT repeat('x', 1900);""" + "".join(
+        f"CREATE TABLE p{n} PARTITION OF t FOR VALUES WITH (modulus 3, remainder {n});"
+        for n in range(3))
+    fleet = lab.fleet(*"abc")
+    fleet.everywhere(schema)
+    fleet["a"].sql(FILL)
+    fleet.init({"t": "k"}, {"a": ["0..3"]}, key={**KEY, "buckets": 3}, shards="abc")
+    leaves = "SELECT relid::oid FROM pg_partition_tree('t')"
+    before = {name: set(fleet[name].sql(leaves)) for name in "bc"}
+    with Writers(fleet, rate=200) as writers:
+        fleet.run(*APPLY)
+        assert moves(fleet, "convoy, rows_repaired") == [(1, 0), (1, 0)]
+        assert all(len(before[name] - set(fleet[name].sql(leaves))) == 1 for name in "bc")
+        finish(fleet, writers)
+    assert_tidy(fleet)

@@ -283,3 +283,18 @@ def test_a_shard_that_is_gone_for_good_can_be_written_off(lab):
     assert fleet.json("write-off")["ended"] == [4, 5, 6]
     fleet.run(*CLEANUP)
     fleet.run("move", "0..2", "--to", "z")
+
+
+def test_a_rekey_to_an_expression_while_serve_runs(lab, rehashed):
+    fleet = rehashed
+    fleet.configure({"t": "k"}, key={"sql": "key / 7", "buckets": 3}, shards="xyz",
+                    placement="even", file="new.toml")
+    fleet.set(grace="0", max_rate="unlimited")
+    serve = fleet.spawn("serve", "--listen", "127.0.0.1:0")
+    serve.wait_until(lambda: serve.stdout, "listening")
+    with Writers(fleet, rate=200) as writers:
+        fleet.run(*REKEY)
+        writers.wait_for(10)
+    assert fleet.owners(range(300)) == {str(key): "xyz"[key // 7 % 3] for key in range(300)}
+    serve.wait_until(lambda: stages(fleet) == {"done"}, "cleaning up")
+    assert not rows(fleet["a"]) and not rows(fleet["b"]) and not stray_rows(fleet)

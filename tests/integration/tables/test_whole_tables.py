@@ -119,9 +119,18 @@ def test_buckets_move_and_roll_back_under_load(lab):
     assert "Move the key's bucket" in fleet.fails("move", "--key", "7", "--to", "b")
     assert "whole tables" in fleet.fails("salt", "7", "--by", "id", "--ways", "2")
 
+    # The writers have grown two buckets by any amount, so the plan is judged by bytes.
+    sizes = {n: fleet[owner].value(f"SELECT pg_total_relation_size('t_{n}')")
+             for n, owner in fleet.owners(range(16)).items()}
+
+    def gap():
+        return abs(sum(sizes[n] if owner == "a" else -sizes[n]
+                       for n, owner in fleet.owners(range(16)).items()))
+
+    before = gap()
     fleet.run("plan", "--out", "plan.json")
     fleet.run("apply", "plan.json", *FAST)
-    assert list(fleet.owners(range(16)).values()).count("a") in (7, 8, 9)
+    assert gap() < before / 2
 
 
 def test_init_and_check_name_what_is_wrong(lab):
