@@ -50,27 +50,30 @@ def pauses(ledger: Ledger, count: int) -> None:
         print(f"write pause, {name}: {pause:.1f} ms, {pause / commit:.0f} commits")
 
 
-def settled_writes(ledger: Ledger, fenced: bool) -> Figures:
-    with ledger.trial() as trial:
-        if fenced:
-            trial.adopt()
-        load = pgbench(trial, trial.source.url, MOVED, ACCOUNTS - 1, "-c4", "-T4")
-        printed = subprocess.run(load, capture_output=True, text=True, check=True).stdout
-        name = "with ballast" if fenced else "without"
-        return {f"updates/s {name}": float(re.findall(r"tps = ([\d.]+)", printed)[0])}
+def settled_writes(trial: Trial, name: str) -> Figures:
+    load = pgbench(trial, trial.source.url, MOVED, ACCOUNTS - 1, "-c4", "-T1")
+    printed = subprocess.run(load, capture_output=True, text=True, check=True).stdout
+    return {f"updates/s {name}": float(re.findall(r"tps = ([\d.]+)", printed)[0])}
+
+
+def fence(ledger: Ledger, runs: int) -> None:
+    with ledger.trial() as fenced, ledger.trial() as bare:
+        fenced.adopt()
+        report(contest([partial(settled_writes, fenced, "with ballast"),
+                        partial(settled_writes, bare, "without")], runs),
+               {"ratio": ("updates/s with ballast", "updates/s without")})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cutovers", type=int, default=100)
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=15)
     options = parser.parse_args()
     with Lab(durable=True) as lab:
         ledger = Ledger(lab, ACCOUNTS)
-        pauses(ledger, options.cutovers)
-        report(contest([partial(settled_writes, ledger, fenced) for fenced in (True, False)],
-                       options.runs),
-               {"ratio": ("updates/s with ballast", "updates/s without")})
+        if options.cutovers > 0:
+            pauses(ledger, options.cutovers)
+        fence(ledger, options.runs)
 
 
 if __name__ == "__main__":

@@ -19,12 +19,6 @@ ROWS = 100_000
 POOL = 20
 
 
-def cpu_seconds(process: Process) -> float:
-    """Of all its threads, in the kernel too."""
-    threads = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
-
-
 def start_pgbouncer(fleet: Fleet) -> tuple[Process, str]:
     port = free_port()
     config = fleet.folder / "pgbouncer.ini"
@@ -50,7 +44,7 @@ max_client_conn = 1000
 def entry(name: str, url: str, process: Process | None, mode: str, script: Path,
           options: argparse.Namespace) -> Callable[[], Figures]:
     def run() -> Figures:
-        before = cpu_seconds(process) if process else 0
+        before = process.cpu_seconds if process else 0
         printed = subprocess.run(
             [postgres_bin() / "pgbench", "-n", "-M", mode, f"-c{options.clients}",
              f"-T{options.seconds}", "-f", script, url],
@@ -58,7 +52,7 @@ def entry(name: str, url: str, process: Process | None, mode: str, script: Path,
         figures = {f"{mode}: {name}, reads/s": float(re.findall(r"tps = ([\d.]+)", printed)[0])}
         if process:
             reads = int(re.findall(r"actually processed: (\d+)", printed)[0])
-            figures[f"{mode}: {name}, CPU us/read"] = (cpu_seconds(process) - before) / reads * 1e6
+            figures[f"{mode}: {name}, CPU us/read"] = (process.cpu_seconds - before) / reads * 1e6
         return figures
 
     return run
@@ -67,8 +61,8 @@ def entry(name: str, url: str, process: Process | None, mode: str, script: Path,
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clients", type=int, default=16)
-    parser.add_argument("--seconds", type=int, default=3)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=1)
+    parser.add_argument("--runs", type=int, default=15)
     parser.add_argument("--modes", nargs="+", default=["simple", "extended", "prepared"])
     options = parser.parse_args()
     with Lab(durable=True) as lab:
