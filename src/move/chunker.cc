@@ -107,16 +107,17 @@ Stretch by_identity(const MovingTable& table, pg::Connection& source) {
   }
   const double share = estimated_rows(source, table.from() + " WHERE " + table.in_slice()) /
                        std::max(1.0, estimated_rows(source, table.from()));
-  return {&table, nullptr, true, size.bytes * std::min(share, 1.0)};
+  const bool in_order =
+      !table.ordered().empty() && table.ordered().front().name == table.source().sole_column();
+  // A large slice is found by walking the identity's index instead.
+  const bool rereads = !in_order && share * index_penalty < 1;
+  return {&table, nullptr, true, size.bytes * std::min(share, 1.0), {}, rereads};
 }
 
 std::vector<Stretch> cheapest_walk(const MovingTable& table, pg::Connection& source,
                                    double chunk_bytes) {
   if (const Stretch walk = by_identity(table, source); walk.by_slice) {
-    // Unless the identity starts with the key, each chunk reads the whole slice to find its end.
-    const bool in_order =
-        !table.ordered().empty() && table.ordered().front().name == table.source().sole_column();
-    const double passes = in_order ? 1 : std::ceil(walk.bytes / chunk_bytes);
+    const double passes = walk.rereads ? std::ceil(walk.bytes / chunk_bytes) : 1;
     const bool bounded = !table.ordered().empty() || walk.bytes <= chunk_bytes;
     if (bounded && walk.bytes * passes * index_penalty < size_of(table.source()).bytes)
       return {walk};
@@ -130,7 +131,9 @@ Chunker::Chunker(std::vector<Stretch> stretches, double most_bytes)
 double Chunker::budget(const Stretch& stretch, const ChunkLimit& limit) const {
   const Speed& last = speeds_.at(stretch.leaf != nullptr ? 1 : 0);
   const double growth = std::min(4.0, limit.time / std::max(last.took, Seconds(1e-6)));
-  double bytes = std::min(std::max(last.bytes * growth, smallest_budget), most_bytes_);
+  double bytes = stretch.rereads
+                     ? most_bytes_
+                     : std::min(std::max(last.bytes * growth, smallest_budget), most_bytes_);
   // A cap counts the rows that move, and all of a chunk's rows may. The slack keeps chunks
   // worth their commit where few do.
   constexpr double slack = 4;
@@ -154,8 +157,8 @@ std::optional<Chunk> Chunker::next(pg::Connection& source, const ChunkLimit& lim
   const bool paged = stretch.leaf != nullptr;
   double bytes = budget(stretch, limit);
   ++handed_out_;
-  Chunk chunk{stretch,
-              paged ? end_by_pages(stretch, bytes) : end_by_identity(stretch, bytes, source)};
+  Chunk chunk{stretch};
+  chunk.end = paged ? end_by_pages(stretch, bytes) : end_by_identity(stretch, bytes, source);
   chunk.bytes = bytes;
   stretch.start = chunk.end;
   stretch.bytes = std::max(0.0, stretch.bytes - bytes);

@@ -20,13 +20,17 @@ struct Stretch {
   bool by_slice = false;
   double bytes = 0;  // An estimate of what walking all of it reads.
   Bound start;
+  // No index gives its rows in order, so each chunk reads all of them to find its own.
+  bool rereads = false;
 };
 
 struct Chunk {
   Stretch stretch;
   Bound end;  // Empty for the last chunk of its stretch.
   double bytes = 0;
+  Clock::time_point began = Clock::now();  // Before the search for its end.
 
+  [[nodiscard]] Seconds age() const { return Clock::now() - began; }
   // "FROM ... t WHERE ...": the slice's rows in the chunk.
   [[nodiscard]] std::string from_where(Side side = Side::source) const;
   [[nodiscard]] std::string describe() const;

@@ -76,15 +76,14 @@ class Copier {
         const std::optional<Chunk> chunk = chunker.next(lane.source(), limit);
         if (!chunk) return false;
         const auto index = static_cast<std::size_t>(chunk->stretch.table - tables_.data());
-        const auto start = Clock::now();
         Seconds slept{};
         const std::vector<pg::Volume> volumes = copy(lane, legs_, index, *chunk, slept);
-        chunker.finished(*chunk, Clock::now() - start - slept);
+        chunker.finished(*chunk, chunk->age() - slept);
         if (!commit_in_turn(lane, legs_, index, *chunk, volumes)) return false;
         for (const Leg* const leg : legs_)
           leg->job.set_fraction(1 - chunker.bytes_left() / total_bytes);
         const bool sound = sample(lane, index, *chunk);
-        job_.throttle().spend({0, 0, Clock::now() - start - slept});
+        job_.throttle().spend({0, 0, chunk->age() - slept});
         return sound;
       });
       if (mismatched_ != nullptr) fail_proof(rounds_, *mismatched_, mismatch_);
@@ -111,6 +110,7 @@ class Copier {
             lane.source().execute("SET LOCAL enable_seqscan = on");
             Seconds slept{};
             commit_in_turn(lane, {leg}, index, chunk, copy(lane, {leg}, index, chunk, slept));
+            job_.throttle().spend({0, 0, chunk.age() - slept});
           });
         }
       }
@@ -170,13 +170,21 @@ class Copier {
         return false;
       }
     }
-    lock.unlock();
+    std::map<const Leg*, std::string> commits;
     auto volume = volumes.begin();
+    for (Leg* const leg : legs) {
+      const std::int64_t move = leg->job.move().id;
+      const TableName& table = tables_[index].source().name;
+      const auto& recorded = leg->follower.copied[index].bounds;
+      commits[leg] =
+          (recorded.contains(leaf) ? check_copied_sql(move, table, leaf, recorded.at(leaf)) : "") +
+          save_copied_sql(move, table, leaf, chunk.end, *volume++) +
+          "SET LOCAL synchronous_commit = off; COMMIT";
+    }
+    lock.unlock();
     on_targets(lane, legs, [&](const Leg& leg) {
       if (&leg != legs.front()) os::fault_point("chunk-half-committed");
-      return save_copied_sql(leg.job.move().id, tables_[index].source().name, leaf, chunk.end,
-                             *volume++) +
-             "SET LOCAL synchronous_commit = off; COMMIT";
+      return commits[&leg];
     });
     lock.lock();
     volume = volumes.begin();

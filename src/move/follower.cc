@@ -90,6 +90,12 @@ std::string save_copied_sql(std::int64_t move, const TableName& table, std::int6
       more.bytes);
 }
 
+std::string check_copied_sql(std::int64_t move, const TableName& table, std::int64_t leaf,
+                             const Bound& bound) {
+  return fmt::format("SELECT ballast.check_copied({}, {}, '{}', {});", move,
+                     sql::literal(table.sql()), leaf, sql::literal(sql::array(bound)));
+}
+
 std::string forget_follower_sql(std::int64_t move) {
   return fmt::format("DELETE FROM ballast.follower WHERE move = {};", move);
 }

@@ -43,6 +43,9 @@ struct Follower {
 [[nodiscard]] std::string save_applied_sql(std::int64_t move, pg::Lsn applied);
 [[nodiscard]] std::string save_copied_sql(std::int64_t move, const TableName& table,
                                           std::int64_t leaf, const Bound& bound, pg::Volume more);
+// Fails with `timed_out`, which starts a new attempt, unless the target's record ends at `bound`.
+[[nodiscard]] std::string check_copied_sql(std::int64_t move, const TableName& table,
+                                           std::int64_t leaf, const Bound& bound);
 [[nodiscard]] std::string forget_follower_sql(std::int64_t move);
 
 }  // namespace ballast::move

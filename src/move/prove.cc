@@ -48,6 +48,22 @@ struct Pass {
   std::vector<shard::Table> targets;  // They have grown since the move described them.
   std::vector<ComparedChunk> chunks;
   std::optional<std::string> violation;
+  Chunk last_range;  // What the last of `chunks` covers, if that is a range.
+
+  // Equal neighbours share a record until it is `worth_a_record`, since a throttle makes many.
+  void add_range(const Chunk& range, Digest source, Digest target, double worth_a_record) {
+    if (source != target || chunks.empty() || chunks.back().source != chunks.back().target ||
+        last_range.end.empty() || last_range.end != range.stretch.start ||
+        last_range.bytes >= worth_a_record) {
+      chunks.push_back({range.stretch.table->name()});
+      last_range = {range.stretch};
+    }
+    last_range.end = range.end;
+    last_range.bytes += range.bytes;
+    chunks.back().chunk = last_range.describe();
+    chunks.back().source += source;
+    chunks.back().target += target;
+  }
 
   [[nodiscard]] bool differs() const {
     return violation || std::ranges::any_of(chunks, [](const ComparedChunk& chunk) {
@@ -169,7 +185,7 @@ class Prover {
     pg::Connection& shard = on_source ? lane.source() : lane.target(legs_[place]->job);
     const std::optional<Chunk> chunk = scan.next(shard, limit);
     if (!chunk) return;
-    const auto start = Clock::now();
+
     const auto index = static_cast<std::size_t>(
         chunk->stretch.table - (on_source ? tables_ : legs_[place]->tables).data());
     const std::vector<Digest> digests =
@@ -177,7 +193,7 @@ class Prover {
                                              : digest_sql(*chunk, Side::target)),
                      passes_.size());
     if (!on_source) probe(lane, passes_[place], index, *chunk);
-    pay(scan, *chunk, start);
+    pay(scan, *chunk);
     const std::scoped_lock lock(mutex_);
     if (!on_source) passes_[place].chunks[index - first].target += digests.front();
     for (std::size_t each = 0; on_source && each < passes_.size(); ++each) {
@@ -194,9 +210,9 @@ class Prover {
         const ChunkLimit limit{job_.throttle().chunk_limit().time};
         const std::optional<Chunk> chunk = chunker.next(lane.source(), limit);
         if (!chunk) return false;
-        const auto start = Clock::now();
+
         const bool same = compare_range(lane, index, *chunk);
-        pay(chunker, *chunk, start);
+        pay(chunker, *chunk);
         report(weight(index) * (1 - chunker.bytes_left() / (stretch.bytes + 1)));
         return same;
       });
@@ -224,8 +240,7 @@ class Prover {
       const Digest target = read_digests(targets[place]).front();
       same = same && sources[place] == target;
       const std::scoped_lock lock(mutex_);
-      passes_[place].chunks.push_back(
-          {tables_[index].name(), chunk.describe(), sources[place], target});
+      passes_[place].add_range(chunk, sources[place], target, chunk_bytes_ / 16);
     }
     return same;
   }
@@ -243,8 +258,8 @@ class Prover {
     if (found) pass.violation = std::move(found);
   }
 
-  void pay(Chunker& chunker, const Chunk& chunk, Clock::time_point start) {
-    const Seconds took = Clock::now() - start;
+  void pay(Chunker& chunker, const Chunk& chunk) {
+    const Seconds took = chunk.age();
     chunker.finished(chunk, took);
     job_.throttle().spend({0, 0, took});
     os::fault_point("chunk-compared");

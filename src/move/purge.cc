@@ -60,12 +60,12 @@ void delete_once(Job& job, Side side, const std::vector<shard::Table>& described
       const auto chunk = chunker.next(lane.on(job, side), {limit.time, (limit.rows + 3) / 4,
                                                            (limit.bytes + 3) / 4, limit.lanes});
       if (!chunk) return false;
-      const auto start = Clock::now();
+
       const std::int64_t rows =
           lane.on(job, side).execute(begin + "DELETE " + chunk->from_where()).affected();
       os::fault_point("chunk-deleted");
       lane.on(job, side).execute("COMMIT");
-      const Seconds took = Clock::now() - start;
+      const Seconds took = chunk->age();
       deleted[places[chunk->stretch.table - tables.data()]] += rows;
       chunker.finished(*chunk, took);
       job.set_fraction(1 - chunker.bytes_left() / total);

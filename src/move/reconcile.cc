@@ -49,9 +49,9 @@ class Reconciler {
         const ChunkLimit limit = job_.throttle().chunk_limit();
         const std::optional<Chunk> chunk = chunker.next(lane.source(), {limit.time});
         if (!chunk) return false;
-        const auto start = Clock::now();
+
         const pg::Volume copied = repair(lane, *chunk, refill);
-        const Seconds took = Clock::now() - start;
+        const Seconds took = chunk->age();
         job_.throttle().spend({copied.rows, copied.bytes, took, true});
         chunker.finished(*chunk, took);
         job_.set_fraction(1 - chunker.bytes_left() / total);

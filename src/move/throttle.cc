@@ -34,6 +34,9 @@ constexpr Seconds longest_wait_for_rest(1.5);
 constexpr Seconds idle_after(5);  // Without work there is nothing to probe for.
 
 constexpr Seconds longest_chunk(0.5);
+constexpr double round_trips_per_chunk = 3;
+// A lane holds a snapshot and hears no orders while it sleeps, so it pays a large debt in parts.
+constexpr Seconds longest_payment(2);
 constexpr double capped_chunk_seconds = 0.25;
 constexpr double network_share = 0.8;
 
@@ -136,7 +139,8 @@ struct Throttle::State {
     const Seconds gap = signal.verdict == Verdict::slow ? rest_gap / 2 : rest_gap;
     const bool due = signal.verdict == Verdict::unknown ||
                      (signal.verdict != Verdict::unused && now > rest_called_at + ticks(gap));
-    if (due && working && feedback() && now >= rest_until) {
+    // After a call that a lane did not heed, the others get on with their work for a while.
+    if (due && working && feedback() && now >= std::max(rest_until, gather_until + ticks(gap))) {
       rest_called_at = now;
       gather_until = now + ticks(longest_wait_for_rest);
     }
@@ -145,8 +149,11 @@ struct Throttle::State {
 
   // How much longer a lane that has come to a stop must wait for the others, or rest with them.
   Seconds rest_left(Clock::time_point now) {
-    if (now < gather_until && stopped_lanes < shifts) return rest_settles / 5;
-    if (now < std::exchange(gather_until, {})) rest_until = now + ticks(rest_time);
+    if (now < gather_until) {
+      if (stopped_lanes < shifts) return rest_settles / 5;
+      gather_until = {};
+      rest_until = now + ticks(rest_time);
+    }
     return rest_until - now;
   }
 
@@ -278,6 +285,9 @@ ChunkLimit Throttle::chunk_limit() const {
     limit.bytes = limit.bytes == 0 ? network : std::min(limit.bytes, network);
   }
   if (state.feedback()) limit.time *= load::chunk_share(state.effort);
+  // Waiting for the network is no burden on a server.
+  limit.time += round_trips_per_chunk *
+                std::ranges::max(state.shards, {}, &ShardSensor::Reading::round_trip).round_trip;
   return limit;
 }
 
@@ -293,6 +303,7 @@ void Throttle::spend(const Work& work) {
   const double network_mark = state.network.charge(work.on_network ? bytes : 0, work.busy, now);
   const double time_mark =
       work.mid_chunk ? 0 : state.time.charge(work.busy.count(), work.busy, now);
+  const auto paid_enough = now + ticks(longest_payment);
   const int stops = work.mid_chunk ? 0 : 1;
   state.stopped_lanes += stops;
   for (;; now = Clock::now()) {
@@ -303,8 +314,10 @@ void Throttle::spend(const Work& work) {
     if (for_cap > for_network) state.capped_until = after(fleet_period * 2);
     if (for_network > for_cap) state.network_bound_until = after(fleet_period * 2);
     Seconds wait = std::max(for_cap, for_network);
-    if (!work.mid_chunk)
-      wait = std::max({wait, state.time.wait_for(time_mark, now), state.rest_left(now)});
+    if (!work.mid_chunk) {
+      wait = std::max({wait, state.rest_left(now),
+                       std::min<Seconds>(state.time.wait_for(time_mark, now), paid_enough - now)});
+    }
     if (wait <= Seconds(0) || os::interrupted()) break;
     lock.unlock();
     std::this_thread::sleep_for(std::min(wait, Seconds(0.05)));  // The rates may change meanwhile.

@@ -113,10 +113,13 @@ ShardSensor::Reading ShardSensor::read(const Shard& shard, const Settings& setti
 }
 
 ShardSensor::Reading ShardSensor::read_connected(const Shard& shard, const Settings& settings) {
+  const auto start = Clock::now();
+  connection_->execute("SELECT");
+  round_trip_ = std::min<Seconds>(round_trip_, Clock::now() - start);
   const pg::Result result = connection_->ask_again(state_sql, {slot_});
   const pg::Row state = result[0];
   const std::string& label = connection_->label();
-  Reading reading;
+  Reading reading{.round_trip = round_trip_};
   if (state.integer(0) < shard.standbys) {
     reading.halt = fmt::format("{} has {} of its {} required standbys", label, state.integer(0),
                                shard.standbys);

@@ -34,6 +34,7 @@ class ShardSensor {
   struct Reading {
     Signal signal;
     std::string halt;
+    Seconds round_trip{};  // The quickest answer so far.
   };
 
   // Only a source is watched for cache misses. `slot` may be empty.
@@ -60,6 +61,7 @@ class ShardSensor {
   std::optional<pg::Connection> connection_;
   bool in_use_ = false;
   std::size_t probes_ = 0;
+  Seconds round_trip_ = std::chrono::hours(1);
   load::LatencyJudge judge_;
   load::LagTracker lag_;
   std::optional<Blocks> first_blocks_;

@@ -63,9 +63,8 @@ void walk(Leg& leg, std::size_t index, const Bound& start,
       const ChunkLimit limit = job.throttle().chunk_limit();
       const std::optional<Chunk> chunk = chunker.next(lane.source(), limit);
       if (!chunk) return false;
-      const auto began = Clock::now();
       const pg::Volume volume = work(lane, *chunk);
-      const Seconds took = Clock::now() - began;
+      const Seconds took = chunk->age();
       chunker.finished(*chunk, took);
       job.throttle().spend({volume.rows, volume.bytes, took, true});
       job.set_fraction(

@@ -120,6 +120,16 @@ BEGIN
   END IF;
 END $$;
 
+-- Chunks commit without waiting for the disk, so a crash may have lost the one before this.
+CREATE FUNCTION ballast.check_copied(move bigint, table_name text, leaf oid, bound text[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  IF NOT EXISTS (SELECT FROM ballast.copied c
+                 WHERE (c.move, c.table_name, c.leaf, c.bound) = ($1, $2, $3, $4)) THEN
+    RAISE EXCEPTION 'it has lost a chunk of move %', $1 USING ERRCODE = 'serialization_failure';
+  END IF;
+END $$;
+
 -- Gives up or takes a move's slice, or undoes giving it up. Safe to call again.
 CREATE FUNCTION ballast.switch(move bigint, switched boolean, stamp bigint, version bigint)
 RETURNS void LANGUAGE plpgsql AS $$

@@ -8,8 +8,8 @@ import pytest
 
 from harness import accepts_writes, cut_connections, owned_rows, steps, wait_until
 from tests.integration.move.support import (
-    CLEANUP, FAST, MOVE, ROLLBACK, SLOW_MOVE, assert_aborted, frozen_at, intact, kill_at, recorded,
-    under_load, writable)
+    CLEANUP, FAST, MOVE, ROLLBACK, SLOW_MOVE, assert_aborted, behind_the_fence, frozen_at, intact,
+    kill_at, recorded, under_load, writable)
 
 # One step in each stage, and each step of the cutover.
 STAGES = ["claimed", "slot-created", "chunk-committed", "chunk-compared", "ready", "locked",
@@ -97,6 +97,17 @@ def test_a_server_crashes(lab, victim, step):
             assert len(writable(fleet)) <= 1
         worker.wait()
         assert fleet.owner(150) == "b"
+
+
+def test_a_chunk_that_the_target_has_lost_is_copied_again(lab):
+    """As after a crash that only a lane which connects later lives to see."""
+    fleet = lab.standard_fleet(rows_per_key=20)
+    fleet.set(chunk_size="64kB", lanes=1)
+    with intact(fleet):
+        with frozen_at(fleet, "chunk-copied", arrival=2) as worker:
+            assert fleet["b"].value("SELECT rows FROM ballast.copied") > 0
+            behind_the_fence(fleet["b"], "DELETE FROM t WHERE k < 200; DELETE FROM ballast.copied")
+        assert "lost a chunk" in worker.wait().stderr
 
 
 @pytest.mark.parametrize("victim", ["a", "b", "catalog"])
