@@ -1,7 +1,6 @@
 """Applies a backlog of single-row updates, with ballast and with a logical subscription."""
 
 import argparse
-import subprocess
 import time
 from functools import partial
 
@@ -62,25 +61,6 @@ def by_subscription(ledger: Ledger, skew: str, changes: int) -> Figures:
         return {f"{skew}: subscription, changes/s": changes / took}
 
 
-def by_reading_alone(ledger: Ledger, skew: str, changes: int) -> Figures:
-    """The server's limit for both: it streams the changes to a client that throws them away."""
-    with ledger.trial() as trial:
-        source = trial.source
-        source.sql("CREATE PUBLICATION unread FOR TABLE ledger")
-        source.sql("SELECT FROM pg_create_logical_replication_slot('unread', 'pgoutput')")
-        build_backlog(ledger, trial, skew, changes)
-        end = source.value("SELECT pg_current_wal_insert_lsn()::text")
-        source.sql("UPDATE ledger SET payload = 'last' WHERE account_id = 0 AND id = 0")
-        start = time.monotonic()
-        subprocess.run([source.server.bin / "pg_recvlogical", "--dbname", source.url, "--start",
-                        "--slot=unread", f"--endpos={end}", "--file=/dev/null", "-F0",
-                        "-oproto_version=1", "-opublication_names=unread"], check=True)
-        took = time.monotonic() - start
-        alternatives.poll(source, "SELECT FROM pg_replication_slots WHERE NOT active")
-        source.sql("SELECT FROM pg_drop_replication_slot('unread')")
-        return {f"{skew}: streaming alone, changes/s": changes / took}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=900_000, help="a multiple of 30,000")
@@ -91,7 +71,7 @@ def main() -> None:
         ledger = Ledger(lab, options.rows)
         for skew in RANKS:
             entries = [partial(entry, ledger, skew, options.changes)
-                       for entry in (by_ballast, by_subscription, by_reading_alone)]
+                       for entry in (by_ballast, by_subscription)]
             report(contest(entries, options.runs),
                    {f"{skew}: times as fast": (f"{skew}: ballast, through cutover, changes/s",
                                                f"{skew}: subscription, changes/s")})
