@@ -1,9 +1,13 @@
 """libballast, called as a C program would call it."""
 
 import ctypes
+import os
 from ctypes import c_char_p, c_int, c_void_p
 
 from harness import BALLAST
+
+# A sanitizer's runtime is preloaded for this process, and not for the servers that it starts.
+os.environ.pop("LD_PRELOAD", None)
 
 WORK = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p)
 TRANSACT = c_int, [c_void_p, c_char_p, c_char_p, WORK, c_void_p]
