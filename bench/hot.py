@@ -121,8 +121,8 @@ def cpu_per_request(fleet: Fleet, *names_and_options: tuple[str, ...]) -> Figure
                 os.sched_setaffinity(int(thread.name), {min(os.sched_getaffinity(0))})
         before = {name: proxy.process.cpu_seconds for name, proxy in proxies.items()}
         list(pool.map(read, [reader(fleet, proxy, key) for proxy in proxies.values()]))
-        return {name: (proxy.process.cpu_seconds - before[name]) / REQUESTS * 1e6
-                for name, proxy in proxies.items()}
+        spent = {name: proxy.process.cpu_seconds - before[name] for name, proxy in proxies.items()}
+    return {name: seconds / REQUESTS * 1e6 for name, seconds in spent.items()}
 
 
 def main() -> None:
