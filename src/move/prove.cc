@@ -185,7 +185,6 @@ class Prover {
     pg::Connection& shard = on_source ? lane.source() : lane.target(legs_[place]->job);
     const std::optional<Chunk> chunk = scan.next(shard, limit);
     if (!chunk) return;
-
     const auto index = static_cast<std::size_t>(
         chunk->stretch.table - (on_source ? tables_ : legs_[place]->tables).data());
     const std::vector<Digest> digests =
@@ -210,7 +209,6 @@ class Prover {
         const ChunkLimit limit{job_.throttle().chunk_limit().time};
         const std::optional<Chunk> chunk = chunker.next(lane.source(), limit);
         if (!chunk) return false;
-
         const bool same = compare_range(lane, index, *chunk);
         pay(chunker, *chunk);
         report(weight(index) * (1 - chunker.bytes_left() / (stretch.bytes + 1)));

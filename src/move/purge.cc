@@ -60,7 +60,6 @@ void delete_once(Job& job, Side side, const std::vector<shard::Table>& described
       const auto chunk = chunker.next(lane.on(job, side), {limit.time, (limit.rows + 3) / 4,
                                                            (limit.bytes + 3) / 4, limit.lanes});
       if (!chunk) return false;
-
       const std::int64_t rows =
           lane.on(job, side).execute(begin + "DELETE " + chunk->from_where()).affected();
       os::fault_point("chunk-deleted");

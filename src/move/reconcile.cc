@@ -49,7 +49,6 @@ class Reconciler {
         const ChunkLimit limit = job_.throttle().chunk_limit();
         const std::optional<Chunk> chunk = chunker.next(lane.source(), {limit.time});
         if (!chunk) return false;
-
         const pg::Volume copied = repair(lane, *chunk, refill);
         const Seconds took = chunk->age();
         job_.throttle().spend({copied.rows, copied.bytes, took, true});

@@ -296,7 +296,6 @@ void Throttle::spend(const Work& work) {
   Lock lock(state.mutex);
   auto now = Clock::now();
   state.worked = true;
-
   const auto bytes = static_cast<double>(work.bytes);
   const double rows_mark = state.rows.charge(static_cast<double>(work.rows), work.busy, now);
   const double bytes_mark = state.bytes.charge(bytes, work.busy, now);

@@ -14,7 +14,6 @@
 #include "core/sql_text.h"
 
 namespace ballast::pg {
-
 namespace {
 
 constexpr int flood_messages = 64;

@@ -158,3 +158,13 @@ def test_several_failed_shards_halt_a_move_until_they_are_back(lab, fleet):
     wait_for_reason(fleet, worker, "2 shards are unreachable: c, d")
     spare.start()
     finish(fleet, worker)
+
+
+def test_a_proof_in_shrunken_ranges_counts_every_row_once(fleet):
+    fleet.set(whole_scan_limit="0")
+    with Writers(fleet, keys=range(200, 300), rate=50) as writers:
+        writers.wait_for(1)
+        fleet.run("move", "100..200", "--to", "b")
+    assert fleet.catalog.sql(
+        "SELECT sum(source_rows), sum(target_rows) FROM ballast.proof_chunk") == [(5000, 5000)]
+    assert rows(fleet["b"], "t", SLICE) == rows(fleet["a"], "t", SLICE)
