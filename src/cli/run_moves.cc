@@ -21,6 +21,18 @@ namespace {
 
 using catalog::Move;
 
+// Work that has ended well must not look failed because the catalog restarted just then.
+control::Status status_after_work(const std::string& url, bool ended_well) {
+  for (const auto give_up = after(Seconds(ended_well ? 20 : 0));; os::sleep_for(Seconds(0.1))) {
+    try {
+      pg::Connection catalog = catalog::open(url);
+      return control::load_status(catalog);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::connection_lost || Clock::now() >= give_up) throw;
+    }
+  }
+}
+
 std::string outcome(const control::MoveStatus& status) {
   const Move& move = status.move;
   const std::string head =
@@ -180,8 +192,7 @@ int run_moves(const Arguments& arguments, const std::vector<std::int64_t>& moves
   };
   for (const auto& [id, error] : failures) report(id, with_way_on(id, error));
 
-  pg::Connection catalog = catalog::open(url);
-  const control::Status status = control::load_status(catalog);
+  const control::Status status = status_after_work(url, failures.empty());
   Json json{{"version", status.version}, {"moves", Json::array()}};
   std::string text;
   std::vector<Move> succeeded;

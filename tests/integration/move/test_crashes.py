@@ -2,6 +2,7 @@
 
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -97,6 +98,17 @@ def test_a_server_crashes(lab, victim, step):
             assert len(writable(fleet)) <= 1
         worker.wait()
         assert fleet.owner(150) == "b"
+
+
+def test_a_finished_move_is_reported_once_the_catalog_is_back(lab):
+    catalog = lab.database(lab.server())
+    fleet = lab.standard_fleet(catalog=catalog)
+    with frozen_at(fleet, "handed-over") as worker:
+        catalog.server.crash()
+    time.sleep(0.5)
+    assert worker.running
+    catalog.server.start()
+    assert "switched at map version 2" in worker.wait().stdout
 
 
 def test_a_chunk_that_the_target_has_lost_is_copied_again(lab):
