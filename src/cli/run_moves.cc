@@ -21,18 +21,6 @@ namespace {
 
 using catalog::Move;
 
-// Work that has ended well must not look failed because the catalog restarted just then.
-control::Status status_after_work(const std::string& url, bool ended_well) {
-  for (const auto give_up = after(Seconds(ended_well ? 20 : 0));; os::sleep_for(Seconds(0.1))) {
-    try {
-      pg::Connection catalog = catalog::open(url);
-      return control::load_status(catalog);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::connection_lost || Clock::now() >= give_up) throw;
-    }
-  }
-}
-
 std::string outcome(const control::MoveStatus& status) {
   const Move& move = status.move;
   const std::string head =
@@ -135,6 +123,19 @@ void apply_max_rate(const Arguments& arguments, pg::Connection& catalog,
   for (const std::int64_t id : moves) catalog::set_max_rate(catalog, id, *rate);
 }
 
+void read_outcome(const std::string& url, Seconds patience,
+                  const std::function<void(pg::Connection&)>& read) {
+  for (const auto give_up = after(patience);; os::sleep_for(Seconds(0.1))) {
+    try {
+      pg::Connection catalog = catalog::open(url);
+      read(catalog);
+      return;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::connection_lost || Clock::now() >= give_up) throw;
+    }
+  }
+}
+
 void abort_and_wait(const Arguments& arguments, pg::Connection& catalog,
                     const std::vector<std::int64_t>& moves) {
   apply_max_rate(arguments, catalog, moves);
@@ -145,7 +146,8 @@ void abort_and_wait(const Arguments& arguments, pg::Connection& catalog,
        control::run_moves(url, moves, move::Goal::switched, control::Rival::await)) {
     throw with_way_on(id, error);
   }
-  catalog = catalog::open(url);  // It may have restarted meanwhile.
+  read_outcome(url, outcome_patience,
+               [&catalog](pg::Connection& fresh) { catalog = std::move(fresh); });
   for (const std::int64_t id : moves) {
     if (catalog::load_move(catalog, id).stage == Stage::aborted) continue;
     throw Error(ErrorKind::refused, fmt::format("cannot abort move {}: it has switched", id), "",
@@ -192,7 +194,9 @@ int run_moves(const Arguments& arguments, const std::vector<std::int64_t>& moves
   };
   for (const auto& [id, error] : failures) report(id, with_way_on(id, error));
 
-  const control::Status status = status_after_work(url, failures.empty());
+  control::Status status;
+  read_outcome(url, failures.empty() ? outcome_patience : Seconds(0),
+               [&status](pg::Connection& catalog) { status = control::load_status(catalog); });
   Json json{{"version", status.version}, {"moves", Json::array()}};
   std::string text;
   std::vector<Move> succeeded;
