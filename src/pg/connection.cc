@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 #include <libpq-fe.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <array>
+#include <thread>
 
 #include "core/error.h"
 #include "core/text.h"
@@ -173,6 +175,16 @@ std::vector<Result> Connection::receive() {
 }
 
 void Connection::await_input(Seconds limit) { await(POLLIN, limit); }
+
+void Connection::let_input_gather(Seconds nap) const {
+  constexpr int much = 4096;
+  // A Unix socket holds too little for the server to go on meanwhile.
+  if (std::string_view(PQhostaddr(native())).empty()) return;
+  int unread = 0;
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-vararg)
+  if (ioctl(PQsocket(native()), FIONREAD, &unread) == 0 && unread < much)
+    std::this_thread::sleep_for(nap);
+}
 
 void Connection::flush() {
   for (int state = PQflush(native()); state != 0; state = PQflush(native())) {

@@ -71,6 +71,9 @@ class Connection {
 
   // Waits up to `limit` for the server to send anything, and reads it.
   void await_input(Seconds limit);
+  // Sleeps unless much has arrived. Waking for each piece of a stream costs both ends more than the
+  // piece does.
+  void let_input_gather(Seconds nap) const;
   // Waits until all that was written has left.
   void flush();
   // The payloads of the notifications that have arrived, waiting up to `limit` for the first.

@@ -13,6 +13,9 @@ namespace ballast::pg {
 namespace {
 
 constexpr std::size_t batch_bytes = std::size_t{64} * 1024;
+// A COPY that has sent this much will not be hurt by a nap.
+constexpr std::size_t bulk_bytes = std::size_t{1} << 20U;
+constexpr Seconds bulk_nap(0.001);
 
 void write_copy(Connection& target, std::string_view data) {
   // In pieces, so that libpq does not hold a second copy of a huge row.
@@ -136,13 +139,15 @@ void deal_binary(std::string_view row, Outlets& outlets) {
 }  // namespace
 
 std::int64_t read_copy(Connection& source, const std::function<void(std::string_view)>& consume) {
-  while (true) {
+  for (std::size_t bytes = 0;;) {
     char* data = nullptr;
     const int size = PQgetCopyData(source.native(), &data, 1);
     const std::unique_ptr<char, decltype(&PQfreemem)> owned(data, PQfreemem);
     if (size > 0) {
       consume({data, static_cast<std::size_t>(size)});
+      bytes += static_cast<std::size_t>(size);
     } else if (size == 0) {
+      if (bytes > bulk_bytes) source.let_input_gather(bulk_nap);
       source.await_input(Seconds(1));
     } else if (size == -1) {
       return source.receive().back().affected();

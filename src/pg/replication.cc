@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <thread>
 #include <utility>
 
 #include "core/pgoutput.h"
@@ -16,11 +15,20 @@
 namespace ballast::pg {
 namespace {
 
-constexpr int flood_messages = 64;
 constexpr Seconds flood_gap(40e-6);  // Between messages.
+constexpr Seconds flood_window(0.005);
 constexpr Seconds flood_nap(0.001);
-// libpq reads at least this much at a time, if it is there.
-constexpr std::size_t full_read = 4096;
+// With a reader this slow the server's small writes merge in its socket, which nearly halves its
+// work.
+constexpr Seconds backlog_nap(0.02);
+constexpr std::int64_t backlog_age_us = 200'000;
+
+// Of a transaction's first message, by the server's clock.
+std::int64_t commit_time_of(std::string_view begin) {
+  pgoutput::FieldReader reader(begin);
+  reader.bytes(9);
+  return reader.number<std::int64_t>();
+}
 
 }  // namespace
 
@@ -38,13 +46,12 @@ ReplicationStream::ReplicationStream(Connection connection, const std::string& s
 
 ReplicationStream::~ReplicationStream() { close(socket_); }
 
-// The server sends each message by itself. Waking for each one would take a core, so in a flood
-// the reader naps once it has caught up.
-void ReplicationStream::let_a_flood_gather() {
-  if (std::exchange(last_read_bytes_, 0) >= full_read || messages_ < flood_messages) return;
+// The server sends each message by itself, and waking for each one of a flood would take a core.
+bool ReplicationStream::flooded() {
   const auto now = Clock::now();
-  const Seconds took = now - std::exchange(counted_since_, now);
-  if (took < flood_gap * std::exchange(messages_, 0)) std::this_thread::sleep_for(flood_nap);
+  if (now - counted_since_ >= flood_window)
+    flooded_ = now - std::exchange(counted_since_, now) < flood_gap * std::exchange(messages_, 0);
+  return flooded_;
 }
 
 void ReplicationStream::read(Seconds limit, const std::function<void(std::string_view)>& consume) {
@@ -57,21 +64,25 @@ void ReplicationStream::read(Seconds limit, const std::function<void(std::string
     if (size < 0) connection_.fail_lost();
     if (size == 0) {
       if (!first) break;
-      let_a_flood_gather();
+      if (flooded()) connection_.let_input_gather(behind_ ? backlog_nap : flood_nap);
       connection_.await_input(limit);
       continue;
     }
     ++messages_;
-    last_read_bytes_ += static_cast<std::size_t>(size);
+
     pgoutput::FieldReader reader({data, static_cast<std::size_t>(size)});
     const bool keepalive = reader.letter() == 'k';
     received_ = std::max(received_, reader.number<Lsn>());
-    reader.bytes(keepalive ? 8 : 16);
+    if (!keepalive) reader.bytes(8);
+    const auto sent_at = reader.number<std::int64_t>();
     if (keepalive) {
       status_due |= reader.letter() != 0;
-    } else {
-      consume(reader.rest());
+      continue;
     }
+    const std::string_view message = reader.rest();
+    if (message.starts_with('B')) committed_at_ = commit_time_of(message);
+    behind_ = sent_at - committed_at_ > backlog_age_us;
+    consume(message);
   }
   if (status_due) write_status(0);
   connection_.flush();

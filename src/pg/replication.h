@@ -32,7 +32,7 @@ class ReplicationStream {
   [[nodiscard]] int server_pid() const { return server_pid_; }
 
  private:
-  void let_a_flood_gather();
+  bool flooded();
   void write_status(Lsn confirmed);
 
   Connection connection_;
@@ -42,7 +42,9 @@ class ReplicationStream {
   Clock::time_point next_status_;
   Clock::time_point counted_since_;
   std::int64_t messages_ = 0;  // Since then.
-  std::size_t last_read_bytes_ = 0;
+  bool flooded_ = false;
+  std::int64_t committed_at_ = 0;  // Of the transaction being sent.
+  bool behind_ = false;
 };
 
 }  // namespace ballast::pg
