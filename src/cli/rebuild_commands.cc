@@ -66,8 +66,8 @@ catalog::Move run_task(const Arguments& arguments, const RebuildTask& task) {
     }
   }
   catalog::Move move;
-  read_outcome(catalog_url(arguments), outcome_patience,
-               [&](pg::Connection& catalog) { move = catalog::load_move(catalog, id); });
+  catalog::revisit(catalog_url(arguments),
+                   [&](pg::Connection& catalog) { move = catalog::load_move(catalog, id); });
   if (move.stage == Stage::done || (hold && move.stage == Stage::ready)) return move;
   throw Error(ErrorKind::refused, fmt::format("move {} is {}", id, to_string(move.stage)),
               move.error, "Run the command again to go on.");

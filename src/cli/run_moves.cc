@@ -123,19 +123,6 @@ void apply_max_rate(const Arguments& arguments, pg::Connection& catalog,
   for (const std::int64_t id : moves) catalog::set_max_rate(catalog, id, *rate);
 }
 
-void read_outcome(const std::string& url, Seconds patience,
-                  const std::function<void(pg::Connection&)>& read) {
-  for (const auto give_up = after(patience);; os::sleep_for(Seconds(0.1))) {
-    try {
-      pg::Connection catalog = catalog::open(url);
-      read(catalog);
-      return;
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::connection_lost || Clock::now() >= give_up) throw;
-    }
-  }
-}
-
 void abort_and_wait(const Arguments& arguments, pg::Connection& catalog,
                     const std::vector<std::int64_t>& moves) {
   apply_max_rate(arguments, catalog, moves);
@@ -146,8 +133,7 @@ void abort_and_wait(const Arguments& arguments, pg::Connection& catalog,
        control::run_moves(url, moves, move::Goal::switched, control::Rival::await)) {
     throw with_way_on(id, error);
   }
-  read_outcome(url, outcome_patience,
-               [&catalog](pg::Connection& fresh) { catalog = std::move(fresh); });
+  catalog::revisit(url, [&catalog](pg::Connection& fresh) { catalog = std::move(fresh); });
   for (const std::int64_t id : moves) {
     if (catalog::load_move(catalog, id).stage == Stage::aborted) continue;
     throw Error(ErrorKind::refused, fmt::format("cannot abort move {}: it has switched", id), "",
@@ -168,15 +154,14 @@ int run_moves(const Arguments& arguments, const std::vector<std::int64_t>& moves
 int run_moves(const Arguments& arguments, const std::vector<std::int64_t>& moves, move::Goal goal) {
   const std::string url = catalog_url(arguments);
   std::vector<std::int64_t> aborting;
-  {
-    pg::Connection catalog = catalog::open(url);
+  catalog::revisit(url, [&](pg::Connection& catalog) {
     apply_max_rate(arguments, catalog, moves);
     for (const Move& move : catalog::load_open_moves(catalog)) {
       if (std::find(moves.begin(), moves.end(), move.id) == moves.end()) continue;
       if (move.stage == Stage::aborting) aborting.push_back(move.id);
       if (!move.live) catalog::set_held(catalog, move.id, goal != move::Goal::switched);
     }
-  }
+  });
   std::map<std::int64_t, Error> failures;
   {
     const ProgressDisplay display(url, moves);
@@ -195,8 +180,10 @@ int run_moves(const Arguments& arguments, const std::vector<std::int64_t>& moves
   for (const auto& [id, error] : failures) report(id, with_way_on(id, error));
 
   control::Status status;
-  read_outcome(url, failures.empty() ? outcome_patience : Seconds(0),
-               [&status](pg::Connection& catalog) { status = control::load_status(catalog); });
+  const auto read_status = [&status](pg::Connection& catalog) {
+    status = control::load_status(catalog);
+  };
+  catalog::revisit(url, read_status, failures.empty() ? catalog::restart_time : Seconds(0));
   Json json{{"version", status.version}, {"moves", Json::array()}};
   std::string text;
   std::vector<Move> succeeded;

@@ -35,11 +35,6 @@ void apply_max_rate(const Arguments& arguments, pg::Connection& catalog,
 void abort_and_wait(const Arguments& arguments, pg::Connection& catalog,
                     const std::vector<std::int64_t>& moves);
 
-// Work that has ended well must not look failed because the catalog restarts just then.
-inline constexpr Seconds outcome_patience(20);
-void read_outcome(const std::string& url, Seconds patience,
-                  const std::function<void(pg::Connection&)>& read);
-
 // Prints that there was nothing to do, in the shape of run_moves(), and gives 0.
 int nothing_to_do(const Arguments& arguments, const std::string& message);
 

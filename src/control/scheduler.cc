@@ -28,14 +28,14 @@ const Setting max_moves{"max_moves", "4", Setting::count,
 class Scheduler {
  public:
   Scheduler(const std::string& catalog_url, const std::vector<std::int64_t>& moves, move::Goal goal)
-      : url_(catalog_url),
-        goal_(goal),
-        wanted_(moves.begin(), moves.end()),
-        catalog_(catalog::open(catalog_url)),
-        most_(std::max<std::int64_t>(1, catalog::load_fleet(catalog_).settings.count(max_moves))) {}
+      : url_(catalog_url), goal_(goal), wanted_(moves.begin(), moves.end()) {}
 
   std::map<std::int64_t, Error> run(Rival rival) {
-    const std::vector<Move> open = catalog::load_open_moves(catalog_);
+    std::vector<Move> open;
+    catalog::revisit(url_, [&](pg::Connection& catalog) {
+      most_ = std::max<std::int64_t>(1, catalog::load_fleet(catalog).settings.count(max_moves));
+      open = catalog::load_open_moves(catalog);
+    });
     // A second worker for the same moves is turned away; one that finds work of its own stays.
     shares_ =
         rival == Rival::await || (parties_of(open).size() > 1 &&
@@ -56,8 +56,8 @@ class Scheduler {
  private:
   void look_again() {
     try {
-      if (!catalog_.is_open()) catalog_ = catalog::open(url_);
-      look(catalog::load_open_moves(catalog_));
+      if (!catalog_ || !catalog_->is_open()) catalog_ = catalog::open(url_);
+      look(catalog::load_open_moves(*catalog_));
       lost_since_.reset();
     } catch (const Error& error) {
       if (!lost_since_) lost_since_ = Clock::now();
@@ -146,8 +146,8 @@ class Scheduler {
   const std::string url_;
   const move::Goal goal_;
   std::set<std::int64_t> wanted_;  // Neither running here nor finished.
-  pg::Connection catalog_;
-  std::int64_t most_;
+  std::optional<pg::Connection> catalog_;
+  std::int64_t most_ = 1;
   bool shares_ = false;
   std::optional<Clock::time_point> lost_since_;
   std::mutex mutex_;

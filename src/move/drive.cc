@@ -205,14 +205,13 @@ class Driver {
 
 Failures drive(const std::string& catalog_url, const std::set<std::int64_t>& moves, Goal goal) {
   std::vector<Move> party;
-  {
-    pg::Connection catalog = catalog::open(catalog_url);
+  catalog::revisit(catalog_url, [&](pg::Connection& catalog) {
     const Move named = catalog::load_move(catalog, *moves.begin());
     party = catalog::load_open_moves(catalog);
     std::erase_if(party, [&named](const Move& move) {
       return !move.unfinished() || !move.travels_with(named);
     });
-  }
+  });
   std::set<std::int64_t> wanted = moves;
   const bool copying = std::ranges::any_of(party, [&](const Move& move) {
     return moves.contains(move.id) && before_switch(move.stage);
