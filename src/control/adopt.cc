@@ -16,12 +16,16 @@
 #include "os/fault.h"
 #include "os/interrupt.h"
 #include "os/log.h"
+#include "os/parallel.h"
 #include "shard/fence_triggers.h"
 #include "shard/own_tables.h"
 #include "shard/shard.h"
 
 namespace ballast::control {
 namespace {
+
+// Fencing locks tables, and many shards may share a server.
+constexpr std::size_t fenced_at_once = 8;
 
 void require_unclaimed(pg::Connection& connection) {
   require_supported(connection);
@@ -137,9 +141,12 @@ Adoption adopt(const Config& config, const std::function<std::vector<Span>(const
     catalog.execute(shard::mark_own_tables_sql);
     transaction.commit();
     os::fault_point("init.catalog");
-    for (std::size_t index = 0; index < shards.size(); ++index) {
-      equip(shards[index], fleet, map, fleet.shards[index].name, locate);
-    }
+    os::in_parallel(
+        shards.size(),
+        [&](std::size_t index) {
+          equip(shards[index], fleet, map, fleet.shards[index].name, locate);
+        },
+        fenced_at_once);
   } catch (const Error&) {
     shards.clear();
     take_back(fleet, config.catalog);

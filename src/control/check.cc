@@ -96,10 +96,10 @@ void check_leftovers(const Fleet& fleet, pg::Connection& catalog, pg::Connection
   }
 }
 
-void check_rows(const Fleet& fleet, pg::Connection& catalog, const shard::Holder& holder,
-                const std::string& name, Findings& findings) {
+void check_rows(const Fleet& fleet, const std::vector<catalog::Move>& moves,
+                const shard::Holder& holder, const std::string& name, Findings& findings) {
   std::vector<Slice> held = {holder.owned};
-  for (const catalog::Move& move : catalog::load_open_moves(catalog)) {
+  for (const catalog::Move& move : moves) {
     if (move.kind != catalog::Kind::slice || (move.from != name && move.to != name)) continue;
     held.push_back(move.slice.ways ? Slice{.keys = {move.slice.ways->key}} : move.slice);
   }
@@ -156,6 +156,7 @@ std::vector<shard::Finding> check_fleet(pg::Connection& catalog) {
          "Grant it pg_monitor."});
   }
   std::vector<shard::Holder> holders;
+  std::vector<std::string> names;
   for (std::size_t index = 0; index < fleet.shards.size(); ++index) {
     auto& connection = connections[index];
     if (!connection) {
@@ -169,8 +170,14 @@ std::vector<shard::Finding> check_fleet(pg::Connection& catalog) {
     check_leftovers(fleet, catalog, *connection, findings);
     for (auto& finding : broken_salts(fleet, map, member.name, *connection))
       findings.push_back(finding);
-    check_rows(fleet, catalog, holders.back(), member.name, findings);
+    names.push_back(member.name);
   }
+  const std::vector<catalog::Move> moves = catalog::load_open_moves(catalog);
+  std::vector<Findings> strays(holders.size());
+  os::in_parallel(holders.size(), [&](std::size_t index) {
+    check_rows(fleet, moves, holders[index], names[index], strays[index]);
+  });
+  for (Findings& some : strays) std::ranges::move(some, std::back_inserter(findings));
   for (shard::Finding& finding : shard::preflight_fleet(fleet, holders))
     findings.push_back(std::move(finding));
   findings.push_back(two_copies(fleet));

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <deque>
 #include <functional>
 #include <set>
 
@@ -11,6 +10,7 @@
 #include "core/text.h"
 #include "core/whole_tables.h"
 #include "os/log.h"
+#include "os/parallel.h"
 #include "shard/preflight/checks.h"
 
 namespace ballast::shard {
@@ -59,11 +59,37 @@ void check_alone(Site& site, Findings& findings) {
   checks::foreign_keys(site, nullptr, findings);
 }
 
+// A shard, and what is wrong with it by itself.
+struct Examined {
+  std::optional<Site> site;
+  Findings findings;
+};
+
+// Looks at all the shards at once. The first `sources` of them must hold their buckets' tables, and
+// be able to capture changes.
+std::vector<Site> examine(const Fleet& fleet, const std::vector<Holder>& shards,
+                          std::size_t sources, Findings& findings) {
+  std::vector<Examined> each(shards.size());
+  const auto examine_one = [&](std::size_t index) {
+    Site& site =
+        each[index].site.emplace(fleet, *shards[index].connection, shards[index].owned.ranges);
+    if (index < sources) checks::whole_tables_present(site, each[index].findings);
+    check_alone(site, each[index].findings);
+  };
+  // A rekey pairs its model shard with itself.
+  const bool one_session = shards.size() == 2 && shards[0].connection == shards[1].connection;
+  os::in_parallel(shards.size(), examine_one, one_session ? 1 : shards.size());
+  std::vector<Site> sites;
+  for (Examined& shard : each) {
+    if (shard.site) sites.push_back(std::move(*shard.site));
+    std::ranges::move(shard.findings, std::back_inserter(findings));
+    // One at a time, since shards on one server share its WAL senders.
+    if (sites.size() <= sources) checks::change_capture(sites.back(), findings);
+  }
+  return sites;
+}
+
 void check_pair(Site& from, Site& to, Findings& findings) {
-  checks::whole_tables_present(from, findings);
-  check_alone(from, findings);
-  check_alone(to, findings);
-  checks::change_capture(from, findings);
   checks::same_server_kind(from, to, findings);
   checks::same_columns(from, to, findings);
   checks::same_whole_tables(from, to, findings);
@@ -111,8 +137,9 @@ std::vector<Finding> preflight_move(const Fleet& fleet, pg::Connection& source,
                                     const Slice& stale) {
   require_whole_buckets(fleet, slice);
   Findings findings;
-  Site from(fleet, source, slice.ranges);
-  Site to(fleet, target, slice.ranges);
+  std::vector<Site> sites = examine(fleet, {{&source, slice}, {&target, slice}}, 1, findings);
+  Site& from = sites[0];
+  Site& to = sites[1];
   check_pair(from, to, findings);
 
   Probes probes(findings);
@@ -131,8 +158,9 @@ std::vector<Finding> preflight_move(const Fleet& fleet, pg::Connection& source,
 std::vector<Finding> preflight_pair(const Fleet& fleet, pg::Connection& source,
                                     pg::Connection& target) {
   Findings findings;
-  Site from(fleet, source);
-  Site to(fleet, target);
+  std::vector<Site> sites = examine(fleet, {{&source, {}}, {&target, {}}}, 1, findings);
+  Site& from = sites[0];
+  Site& to = sites[1];
   check_pair(from, to, findings);
   Probes(findings).run("reference tables", [&] {
     checks::same_reference_tables({&from, &to}, findings);
@@ -142,14 +170,10 @@ std::vector<Finding> preflight_pair(const Fleet& fleet, pg::Connection& source,
 
 std::vector<Finding> preflight_fleet(const Fleet& fleet, const std::vector<Holder>& shards) {
   Findings findings;
-  std::deque<Site> storage;
+  std::vector<Site> examined = examine(fleet, shards, shards.size(), findings);
   std::vector<Site*> sites;
-  for (const Holder& shard : shards) {
-    Site& site =
-        *sites.emplace_back(&storage.emplace_back(fleet, *shard.connection, shard.owned.ranges));
-    checks::whole_tables_present(site, findings);
-    check_alone(site, findings);
-    checks::change_capture(site, findings);
+  for (Site& site : examined) {
+    sites.push_back(&site);
     if (sites.size() == 1) continue;
     // Shards that are all like the first are like each other.
     checks::same_server_kind(*sites.front(), site, findings);

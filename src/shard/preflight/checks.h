@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,8 @@ struct Site {
   // The start of a statement: a WITH clause that defines part(n, root, relid, keys), a row for each
   // table that exists and each partition below it. `n` is the index into `tables`.
   std::string with_parts;
+  // What unique_values() has read of it, since a fleet has many pairs.
+  std::optional<pg::Result> unique_indexes;
 };
 
 // adoption.cc

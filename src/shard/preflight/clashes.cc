@@ -159,7 +159,9 @@ void slice_absent(Site& target, const Slice& slice, const Slice& stale, Findings
 void unique_values(Site& source, Site& target, const Slice& slice, Clock::time_point deadline,
                    Findings& findings) {
   if (slice.empty()) return;
-  for (const pg::Row row : target.connection.execute(target.with_parts + indexes_sql)) {
+  if (!target.unique_indexes)
+    target.unique_indexes = target.connection.execute(target.with_parts + indexes_sql);
+  for (const pg::Row row : *target.unique_indexes) {
     const UniqueIndex index{static_cast<std::size_t>(row.integer(0)),
                             row.text(1),
                             row.text(2),
