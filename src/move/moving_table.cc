@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/sql_text.h"
 #include "core/text.h"
+#include "move/row_hash.h"
 
 namespace ballast::move {
 namespace {
@@ -82,6 +83,16 @@ MovingTable::MovingTable(shard::Table source, shard::Table target, std::string r
 void MovingTable::widen(const MovingTable& other) {
   slice_sql_ = fmt::format("({} OR {})", slice_sql_, other.slice_sql_);
   reachable_ = false;
+}
+
+bool MovingTable::rows_may_clash_in(const shard::Table& target) const {
+  const std::vector<std::string> names = shard::row_identity(source_);
+  const bool on_identity = std::ranges::any_of(target.indexes, [&names](const auto& index) {
+    return index.unique && index.columns == names;
+  });
+  return std::ranges::any_of(target.leaves, [on_identity](const shard::Leaf& leaf) {
+    return leaf.unique_indexes > (on_identity ? 1 : 0);
+  });
 }
 
 bool MovingTable::identity_has_one_spelling() const {
@@ -164,21 +175,8 @@ std::string MovingTable::copy_into(const std::string& table, bool frozen) const 
       table, column_list(stored_, ""), binary_ ? "binary" : "text", frozen);
 }
 
-std::string MovingTable::row_value() const {
-  std::vector<std::string> values;
-  for (const Column& column : source_.columns) {
-    // A record names its columns' types by OID. And a copy as text keeps neither a NaN's sign nor
-    // a tsquery's nesting.
-    const bool loose = column.base_type.find("float") <= 1 || column.base_type.ends_with("tsquery");
-    const bool as_text = !column.portable || (!binary_ && loose);
-    values.push_back(reference(column) + "::" + (as_text ? "text" : column.base));
-  }
-  return "ROW(" + join(values, ", ") + ")";
-}
+std::string MovingTable::row_value() const { return row_value_sql(source_.columns, !binary_); }
 
-std::string MovingTable::row_hash() const {
-  // Hashing the bare row would be linear in its columns, and blind to values swapped between rows.
-  return fmt::format("hash_record_extended(ROW(record_send({})), 0)", row_value());
-}
+std::string MovingTable::row_hash() const { return row_hash_sql(source_.columns, !binary_); }
 
 }  // namespace ballast::move

@@ -28,6 +28,8 @@ class MovingTable {
   [[nodiscard]] std::string name() const { return source_.name.display(); }
   [[nodiscard]] const std::vector<shard::Column>& identity() const { return identity_; }
   [[nodiscard]] bool identity_is_unique() const { return unique_; }
+  // That table has a constraint that two rows of different identities could break together.
+  [[nodiscard]] bool rows_may_clash_in(const shard::Table& target) const;
   // Equal identities have equal text, unlike 1.0 and 1.00.
   [[nodiscard]] bool identity_has_one_spelling() const;
   // The leading identity columns that an index holds and both servers order alike, if any.

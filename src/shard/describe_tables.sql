@@ -32,7 +32,9 @@ SELECT n, a.attname, format_type(a.atttypid, a.atttypmod), t.typname,
   format('OPERATOR(%s.=)', coalesce(
     (SELECT min(o.oprnamespace::regnamespace::text) FROM pg_operator o
      WHERE o.oprname = '=' AND o.oprleft = t.oid AND o.oprright = t.oid), 'pg_catalog')),
-  format_type(t.oid, -1)
+  format_type(t.oid, -1),
+  (SELECT p.proname FROM pg_proc p WHERE p.oid = t.typsend AND p.proargtypes[0] IN
+     (t.oid, 'anyarray'::regtype, 'anyrange'::regtype, 'anymultirange'::regtype))
 FROM typed JOIN pg_attribute a USING (attrelid, attnum)
 JOIN pg_type t ON t.oid = typed.base AND t.typtype <> 'd'
 ORDER BY n, a.attname;
@@ -45,7 +47,8 @@ SELECT n, c.oid, c.oid::regclass, pg_relation_filenode(c.oid),
         WHERE i.indrelid = c.oid AND i.indimmediate AND i.indisvalid AND k.place <= i.indnkeyatts
           AND CASE c.relreplident WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END
           AND a.attrelid = c.oid AND a.attnum = k.attnum ORDER BY k.place),
-  c.relreplident = 'f'
+  c.relreplident = 'f',
+  (SELECT count(*) FROM pg_index i WHERE i.indrelid = c.oid AND (i.indisunique OR i.indisexclusion))
 FROM {listed},
   LATERAL (SELECT listed.oid AS relid UNION SELECT relid FROM pg_partition_tree(listed.oid)) tree
 JOIN pg_class c ON c.oid = tree.relid AND c.relkind <> 'p'

@@ -65,12 +65,13 @@ std::vector<Table> describe_tables(pg::Connection& connection,
   for (const pg::Row row : results[1]) {
     described.at(row.integer(0))
         .columns.push_back({row.text(1), row.text(2), row.text(3), row.boolean(4), row.boolean(5),
-                            row.text(6), row.text(7), row.text(8), row.text(9)});
+                            row.text(6), row.text(7), row.text(8), row.text(9), row.text(10)});
   }
   for (const pg::Row row : results[2]) {
     described.at(row.integer(0))
         .leaves.push_back({row.integer(1), row.text(2), row.integer(3), row.integer(4),
-                           row.integer(5), row.real(6), row.array(7), row.boolean(8)});
+                           row.integer(5), row.real(6), row.array(7), row.boolean(8),
+                           row.integer(9)});
   }
   for (const pg::Row row : results[3]) {
     Index index{row.array(1), row.boolean(2)};

@@ -25,6 +25,7 @@ struct Column {
   std::string ordering;
   std::string equals;  // The equality operator, qualified.
   std::string base;    // The base type as SQL names it.
+  std::string sender;  // The function that gives its binary form, if SQL can call that.
 
   bool operator==(const Column&) const = default;
 };
@@ -41,6 +42,7 @@ struct Leaf {
   // What the change stream tells of a changed row. Empty if it tells nothing.
   std::vector<std::string> replica_identity;
   bool full_identity = false;
+  std::int64_t unique_indexes = 0;  // Of any kind, with those of exclusion constraints.
 };
 
 struct Index {

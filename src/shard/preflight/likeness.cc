@@ -14,9 +14,11 @@ namespace {
 
 // Proofs compare such hashes across servers, and byte order or a new release could change them.
 constexpr const char* test_vector_sql = R"(
-  SELECT hash_record_extended(row(record_send(row(
-    1::int2, -2::int4, 3000000000::int8, -5.0::numeric, 0.1::float8, 'ab'::text, NULL::text, true,
-    '\x00ff'::bytea, '2000-01-02 03:04:05+00'::timestamptz, '{1,NULL}'::int4[], '{"a": 1}'::jsonb))), 0),
+  SELECT hashint4extended(7, -3000000000), hashtextextended('ab' COLLATE "C", 7),
+    uuid_hash_extended(md5('')::uuid, 7),
+    hash_array_extended(ARRAY[numeric_send(-5.0), float8send(0.1), NULL, byteasend('\x00ff'),
+      timestamptz_send('2000-01-02 03:04:05+00'), array_send('{1,NULL}'::int4[]),
+      jsonb_send('{"a": 1}')], 1),
     hashtext('ab'), hashint8extended(3000000000, 1))";
 
 // The enums and composites that the tables' columns hold at any depth, with labels or attributes.

@@ -18,6 +18,11 @@ DAMAGE = {
     "sign": "UPDATE t SET amount = -amount WHERE k = 150 AND id = 1",
     "scale": "UPDATE t SET amount = 5.00 WHERE k = 150 AND id = 1",
     "last-bit-of-a-float": "UPDATE t SET f = 0.1::float8 + 0.2::float8 WHERE k = 150 AND id = 1",
+    "both-halves-of-a-bigint": "UPDATE t SET big = big # 4294967297 WHERE k = 150 AND id = 1",
+    "both-halves-of-a-time": "UPDATE t SET at = at + '4294.967297s' WHERE k = 150 AND id = 1",
+    "null-for-zero": "UPDATE t SET big = NULL WHERE k = 150 AND id = 1",
+    "two-columns-alike": "UPDATE t SET big = 7, twin = 7 WHERE k = 150 AND id = 1",
+    "padding": "UPDATE t SET padded = 'p ' WHERE k = 150 AND id = 1",
     "case-of-citext": "UPDATE t SET name = 'NAME' WHERE k = 150 AND id = 1",
 }
 
@@ -27,8 +32,9 @@ def wide(lab):
     return adopt(lab.fleet("a", "b"), """
         CREATE EXTENSION citext;
         CREATE TABLE t (k bigint, id bigint, x text, y text, empty text, n int, amount numeric,
-                        f float8, name citext, PRIMARY KEY (k, id))""", """
-        INSERT INTO t SELECT k, id, 'a', 'bc', '', id, 5.0, 0.3, 'Name'
+                        f float8, name citext, big bigint, twin bigint, at timestamp, padded bpchar,
+                        PRIMARY KEY (k, id))""", """
+        INSERT INTO t SELECT k, id, 'a', 'bc', '', id, 5.0, 0.3, 'Name', 0, 0, '2000-01-01', 'p'
         FROM keys, generate_series(1, 2) id""")
 
 
@@ -39,6 +45,15 @@ def test_b32_each_kind_of_damage_blocks_the_cutover(wide, damage):
     result = worker.wait(check=False)
     assert result.returncode == 1 and '"t"' in result.stderr and "chunk" in result.stderr
     assert wide.owner(150) == "a"
+
+
+def test_the_last_of_1600_columns_is_proved(lab):
+    columns = ", ".join(f"c{n:04} {'int2' if n % 8 else 'bool'}" for n in range(1598))
+    fleet = adopt(lab.fleet("a", "b"), f"CREATE TABLE t (k bigint PRIMARY KEY, {columns}, z int)",
+                  "INSERT INTO t (k) SELECT k FROM keys")
+    fleet.run(*MOVE, "--hold")
+    behind_the_fence(fleet["b"], "UPDATE t SET z = 0 WHERE k = 150")
+    assert "chunk" in fleet.fails("verify")
 
 
 def test_b32_two_equal_extra_rows_do_not_cancel_out(lab):

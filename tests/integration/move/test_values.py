@@ -1,10 +1,12 @@
 """Every kind of value, between tables and servers that differ."""
 
+import itertools
+
 import pytest
 
 from harness import owned_rows, rows, stray_rows
 from tests.integration.move.support import (
-    CLEANUP, FAST, MOVE, OWNS, ROLLBACK, adopt, assert_refused, assert_tidy, held)
+    CLEANUP, FAST, MOVE, OWNS, ROLLBACK, adopt, assert_refused, assert_tidy, held, recorded)
 
 # For each type, values that a careless round trip would change.
 BUILT_IN = {
@@ -62,6 +64,33 @@ def insert_samples(shard, samples, key):
             values = [each[n] if n < len(each) else None for each in samples.values()]
             places = ", ".join(f"%s::text::{type_}" for type_ in samples)
             connection.execute(f"INSERT INTO t VALUES ({key}, {n}, {places})", values)
+
+
+def test_an_array_that_once_held_a_null_equals_its_copy(lab):
+    fleet = adopt(lab.fleet("a", "b"), "CREATE TABLE t (k bigint PRIMARY KEY, a int[])",
+                  "INSERT INTO t SELECT k, '{1,NULL}' FROM keys; UPDATE t SET a[2] = 5")
+    with held(fleet):
+        assert fleet["a"].value("SELECT array_send(a) FROM t WHERE k = 150") != \
+            fleet["b"].value("SELECT array_send(a) FROM t WHERE k = 150")
+
+
+def test_the_row_hash_tells_any_two_values_of_a_type_apart(lab):
+    samples = BUILT_IN | USER_DEFINED
+    columns = ", ".join(f"c{n} {type_}" for n, type_ in enumerate(samples))
+    fleet = adopt(lab.fleet("a", "b"), f"{TYPES} CREATE TABLE t (k bigint, id int, {columns},"
+                  "PRIMARY KEY (k, id))", "SELECT")
+    pairs = [(f"c{n}", type_, *pair) for n, (type_, values) in enumerate(samples.items())
+             for pair in itertools.combinations([None, *values], 2)]
+    with fleet["a"].connect() as source, fleet["b"].connect() as target:
+        for n, (column, type_, value, _) in enumerate(pairs):
+            source.execute(f"INSERT INTO t (k, id, {column}) VALUES (150, {n}, %s::text::{type_})",
+                           [value])
+        fleet.run(*MOVE, "--hold")
+        target.execute("SET ballast.mover = on")
+        for n, (column, type_, _, other) in enumerate(pairs):
+            target.execute(f"UPDATE t SET {column} = %s::text::{type_} WHERE id = {n}", [other])
+    fleet.run("verify", "--repair")
+    assert recorded(fleet, "rows_repaired") == len(pairs)
 
 
 @pytest.mark.parametrize("source, target", [(15, 15), (15, 18), (18, 15)])
