@@ -17,4 +17,4 @@ REBUILD = ["twin-created", "chunk-committed", "index-built", "chunk-compared", "
            "workshop-closed"]
 
 ALL = sorted({*FORWARD, *RECONCILE, *ABORT, *CLEAN, *WHOLE_LOAD, *REBUILD, "leaf-truncated",
-              "queue-trigger", "chunk-half-committed"})
+              "queue-trigger", "round-partly-applied", "chunk-half-committed"})

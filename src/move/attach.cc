@@ -9,6 +9,7 @@
 #include "move/names.h"
 #include "os/fault.h"
 #include "os/log.h"
+#include "os/parallel.h"
 #include "os/random.h"
 #include "shard/fence_triggers.h"
 #include "shard/sessions.h"
@@ -45,10 +46,12 @@ LayoutChange follow_layout(Job& job, Side side, std::string& recorded) {
 }
 
 std::vector<MovingTable> describe(Job& job) {
-  std::vector<shard::Table> sources =
-      shard::describe_tables(job.control(Side::source), job.tables());
-  std::vector<shard::Table> targets =
-      shard::describe_tables(job.control(Side::target), job.tables(Side::target));
+  std::vector<shard::Table> sources;
+  std::vector<shard::Table> targets;
+  os::in_parallel(2, [&](std::size_t index) {
+    const Side side = index == 0 ? Side::source : Side::target;
+    (index == 0 ? sources : targets) = shard::describe_tables(job.control(side), job.tables(side));
+  });
   std::vector<MovingTable> tables;
   tables.reserve(sources.size());
   for (std::size_t index = 0; index < sources.size(); ++index) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -20,9 +21,10 @@ class Capture {
   // Starts to commit a marker on the job's own session on the source, and gives it to collect().
   virtual std::string send_marker(Job& /*job*/) { return {}; }
   // Adds to pending() every change that the snapshot sees, that committed before the marker was
-  // sent, and that was not collected before. `reader` has that snapshot.
+  // sent, and that was not collected before. `reader` has that snapshot. Through a long backlog
+  // it calls `meanwhile` whenever it has added a part.
   virtual void collect(Job& job, const std::string& marker, pg::Connection& reader,
-                       const Snapshot& snapshot) = 0;
+                       const Snapshot& snapshot, const std::function<void()>& meanwhile) = 0;
   // Once pending() is applied, the target has all that committed before this position.
   [[nodiscard]] virtual pg::Lsn position() const = 0;
   // Lets the source forget what was collected, and gives the bytes that it still keeps for the

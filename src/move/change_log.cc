@@ -51,6 +51,11 @@ std::uint64_t ChangeLog::take(const Snapshot& snapshot, Changes& changes) {
   return committed_.empty() ? marker_end_ : std::min(marker_end_, committed_.front().commit_lsn);
 }
 
+bool ChangeLog::has_a_part_for(const Changes& changes) const {
+  return records_.size() - open_.bytes > scope_.budget_bytes / 128 &&
+         changes.bytes() + records_.size() < scope_.budget_bytes / 2;
+}
+
 void ChangeLog::begin(std::uint32_t xid, std::uint64_t commit_lsn) { open_ = {commit_lsn, xid}; }
 
 void ChangeLog::commit(std::uint64_t end_lsn) {

@@ -41,6 +41,9 @@ class ChangeLog : public pgoutput::Listener {
   // before which nothing is left, up to the last marker.
   std::uint64_t take(const Snapshot& snapshot, Changes& changes);
 
+  // Enough has committed to be worth taking early, and the budget has room for it in `changes`.
+  [[nodiscard]] bool has_a_part_for(const Changes& changes) const;
+
   void begin(std::uint32_t xid, std::uint64_t commit_lsn) override;
   void commit(std::uint64_t end_lsn) override;
   void relation(std::uint32_t oid, const std::vector<pgoutput::RelationColumn>& columns) override;

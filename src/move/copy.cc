@@ -71,6 +71,8 @@ class Copier {
     const double total_bytes = std::max(total_bytes_, 1.0);
     while (!chunker.exhausted()) {
       rounds_.run_lanes([&](Lane& lane) {
+        if (chunker.exhausted()) return false;
+        lane.connect(legs_.front()->job);
         ChunkLimit limit = job_.throttle().chunk_limit();
         if (job_.throttle().has_room()) limit.time *= 2;  // Larger chunks sort to more effect.
         const std::optional<Chunk> chunk = chunker.next(lane.source(), limit);
@@ -148,7 +150,8 @@ class Copier {
       busy_since = Clock::now();
       slept += busy_since - now;
     };
-    std::vector<pg::Volume> volumes = carry(lane, legs, index, in_index_order(chunk), true, pay);
+    const auto begin = [](const Leg& leg) { return leg.job.begin_changes(Side::target); };
+    std::vector<pg::Volume> volumes = carry(lane, legs, index, in_index_order(chunk), begin, pay);
     os::fault_point("chunk-copied");
     return volumes;
   }

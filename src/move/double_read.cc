@@ -28,11 +28,12 @@ std::vector<std::pair<std::string, std::string>> sorted(const pg::Result& result
 
 DoubleReads compare(Lane& lane, const Job& job, const MovingTable& table, IdentitySet& rows) {
   DoubleReads reads{static_cast<std::int64_t>(rows.settle())};
-  for (std::size_t batch = 0; batch < rows.batch_count() && !reads.mismatch; ++batch) {
+  rows.each_batch([&](const Batch& batch) {
+    if (reads.mismatch) return;
     const auto read = [&](Side side) {
       return fmt::format("SELECT ROW({})::text, md5({}::text) {} WHERE {}",
                          column_list(table.identity()), table.row_value(), table.from(side),
-                         table.among(rows.batch(batch)));
+                         table.among(batch));
     };
     const auto [on_source, on_target] = lane.ask_both(job, read(Side::source), read(Side::target));
     const auto source = sorted(on_source);
@@ -40,10 +41,10 @@ DoubleReads compare(Lane& lane, const Job& job, const MovingTable& table, Identi
     std::vector<std::pair<std::string, std::string>> differing;
     std::set_symmetric_difference(source.begin(), source.end(), target.begin(), target.end(),
                                   std::back_inserter(differing));
-    if (differing.empty()) continue;
+    if (differing.empty()) return;
     reads.mismatch = fmt::format("table \"{}\" differs in a double read of ({}) = {}", table.name(),
                                  column_list(table.identity(), ""), differing.front().first);
-  }
+  });
   return reads;
 }
 

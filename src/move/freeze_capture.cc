@@ -10,7 +10,7 @@ namespace {
 class FreezeCapture : public Capture {
  public:
   void collect(Job& job, const std::string& /*marker*/, pg::Connection& /*reader*/,
-               const Snapshot& /*snapshot*/) override {
+               const Snapshot& /*snapshot*/, const std::function<void()>& /*meanwhile*/) override {
     pending().rows.resize(job.tables().size());
   }
   [[nodiscard]] pg::Lsn position() const override { return 0; }

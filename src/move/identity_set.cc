@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "core/sql_text.h"
 
@@ -44,34 +45,43 @@ std::string_view IdentitySet::row_at(std::uint32_t start) const {
 }
 
 std::size_t IdentitySet::settle() {
-  std::sort(starts_.begin(), starts_.end(), [this](std::uint32_t left, std::uint32_t right) {
-    return row_at(left) < row_at(right);
-  });
-  const auto same = [this](std::uint32_t left, std::uint32_t right) {
-    return row_at(left) == row_at(right);
-  };
-  starts_.erase(std::unique(starts_.begin(), starts_.end(), same), starts_.end());
-  return starts_.size();
+  const auto row = [this](std::uint32_t start) { return row_at(start); };
+  const auto fresh = starts_.begin() + static_cast<std::ptrdiff_t>(settled_);
+  // Of equal rows the first added stays, which is what a mark relies on.
+  std::ranges::stable_sort(fresh, starts_.end(), {}, row);
+  std::ranges::inplace_merge(starts_, fresh, {}, row);
+  starts_.erase(std::ranges::unique(starts_, {}, row).begin(), starts_.end());
+  return settled_ = starts_.size();
 }
 
-std::size_t IdentitySet::batch_count() const {
-  return (starts_.size() + batch_rows - 1) / batch_rows;
-}
+bool IdentitySet::fits_one_batch() const { return starts_.size() <= batch_rows; }
 
-Batch IdentitySet::batch(std::size_t index) const {
+void IdentitySet::each_batch(const std::function<void(const Batch&)>& visit,
+                             std::size_t since) const {
   Batch arrays;
-  const std::size_t end = std::min(starts_.size(), (index + 1) * batch_rows);
-  for (std::size_t row = index * batch_rows; row < end; ++row) {
-    std::string_view rest = row_at(starts_[row]);
+  const auto hand_over = [&] {
+    for (std::string& array : arrays) array += '}';
+    if (!arrays.empty()) visit(std::exchange(arrays, {}));
+  };
+  std::size_t rows = 0;
+  for (const std::uint32_t start : starts_) {
+    if (start < since) continue;
+    std::string_view rest = row_at(start);
     for (std::size_t column = 0; !rest.empty(); ++column) {
       if (column == arrays.size()) arrays.emplace_back("{");
       const std::size_t length = rest.find('\0');
       sql::append_array_element(arrays[column], rest.substr(0, length));
       rest.remove_prefix(length + 1);
     }
+    if (++rows % batch_rows == 0) hand_over();
   }
-  for (std::string& array : arrays) array += '}';
-  return arrays;
+  hand_over();
+}
+
+std::size_t Changes::bytes() const {
+  std::size_t total = 0;
+  for (const IdentitySet& table : rows) total += table.bytes();
+  return total;
 }
 
 }  // namespace ballast::move

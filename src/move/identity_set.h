@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <set>
 #include <span>
 #include <string>
@@ -26,21 +27,27 @@ class IdentitySet {
 
   // Sorts, drops repeats, and gives the number of rows.
   std::size_t settle();
-  // After settle(): the rows in batches of a size that suits one statement.
-  [[nodiscard]] std::size_t batch_count() const;
-  [[nodiscard]] Batch batch(std::size_t index) const;
+  // Marks what has been added so far.
+  [[nodiscard]] std::size_t mark() const { return packed_.size(); }
+  // After settle(): the rows in batches of a size that suits one statement. With a mark, only those
+  // that were first added after it.
+  void each_batch(const std::function<void(const Batch&)>& visit, std::size_t since = 0) const;
+  [[nodiscard]] bool fits_one_batch() const;
 
  private:
   [[nodiscard]] std::string_view row_at(std::uint32_t start) const;
 
   std::string packed_;  // Each row is its length, then each value and a zero byte.
   std::vector<std::uint32_t> starts_;
+  std::size_t settled_ = 0;  // So many of them are in order.
 };
 
 // What capture has found and the target does not have yet, by table.
 struct Changes {
   std::vector<IdentitySet> rows;
   std::set<std::size_t> lost;  // Tables with changes whose rows are not known.
+
+  [[nodiscard]] std::size_t bytes() const;
 };
 
 }  // namespace ballast::move

@@ -38,6 +38,11 @@ bool blocks_anybody(pg::Connection& source) {
 
 }  // namespace
 
+void Lane::connect(const Job& job) {
+  if (source_) return;
+  os::in_parallel(2, [&](std::size_t side) { on(job, side == 0 ? Side::source : Side::target); });
+}
+
 pg::Connection& Lane::source() {
   if (!source_) source_ = job_.connect(Side::source);
   try {

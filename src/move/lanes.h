@@ -16,6 +16,8 @@ class Lane {
  public:
   explicit Lane(const Job& job) : job_(job) {}
 
+  // Opens the sessions on the source and on the job's target at once, where both will be needed.
+  void connect(const Job& job);
   // During a round, this is in a transaction that has the round's snapshot.
   pg::Connection& source();
   pg::Connection& target(const Job& job);

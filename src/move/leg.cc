@@ -47,12 +47,12 @@ std::string route_sql(const Legs& legs, std::size_t table, bool only_copied) {
 }
 
 std::vector<pg::Volume> carry(Lane& lane, const Legs& legs, std::size_t table,
-                              const std::string& from_where, bool begin,
+                              const std::string& from_where,
+                              const std::function<std::string(const Leg&)>& before,
                               const std::function<void(pg::Volume)>& passed) {
   std::vector<pg::Sink> sinks;
   for (const Leg* const leg : legs) {
-    sinks.push_back({&lane.target(leg->job), (begin ? leg->job.begin_changes(Side::target) : "") +
-                                                 leg->tables[table].copy_in()});
+    sinks.push_back({&lane.target(leg->job), before(*leg) + leg->tables[table].copy_in()});
   }
   const MovingTable& first = legs.front()->tables[table];
   if (legs.size() == 1) {

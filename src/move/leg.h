@@ -38,9 +38,10 @@ using Legs = std::vector<Leg*>;
 [[nodiscard]] std::string route_sql(const Legs& legs, std::size_t table, bool only_copied = false);
 
 // Copies the rows of `from_where` to their legs' targets, reading them once. Each row must have a
-// leg. With `begin`, each target first opens a transaction. Gives what each one stored.
+// leg. Each target first runs its statements `before`. Gives what each one stored.
 std::vector<pg::Volume> carry(Lane& lane, const Legs& legs, std::size_t table,
-                              const std::string& from_where, bool begin,
+                              const std::string& from_where,
+                              const std::function<std::string(const Leg&)>& before,
                               const std::function<void(pg::Volume)>& passed = {});
 
 // Runs a leg's statements on its target, all at once, and gives each one's last result. A leg

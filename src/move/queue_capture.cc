@@ -35,7 +35,7 @@ class QueueCapture : public Capture {
         budget_(job.settings().bytes(setting::dirty_budget)) {}
 
   void collect(Job& /*job*/, const std::string& /*marker*/, pg::Connection& reader,
-               const Snapshot& /*snapshot*/) override {
+               const Snapshot& /*snapshot*/, const std::function<void()>& /*meanwhile*/) override {
     Changes& changes = pending();
     changes.rows.resize(tables_);
     if (!reader.execute(fmt::format("SELECT pg_sequence_last_value('{}_full')", queue_))[0].is_null(

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "move/applier.h"
 #include "move/chunker.h"
 #include "move/row_hashes.h"
 #include "move/settings.h"
@@ -88,11 +89,13 @@ class Reconciler {
     job_.check();
     lane.ask_both(job_, prefer_index_sql, prefer_index_sql);
     pg::Volume copied;
-    for (std::size_t number = 0; number < rows.batch_count(); ++number) {
-      const Batch batch = rows.batch(number);
-      lane.target(job_).execute(table.delete_among(batch));
-      if (refill) copied += rounds_.refetch(lane, {&leg_}, index, batch);
-    }
+    rows.each_batch([&](const Batch& batch) {
+      if (refill) {
+        copied += refetch(lane, {&leg_}, index, table, batch, true);
+      } else {
+        lane.target(job_).execute(table.delete_among(batch));
+      }
+    });
     if (!refill) {
       remember(index, rows);
       repaired_ += count;

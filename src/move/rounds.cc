@@ -4,6 +4,7 @@
 
 #include "core/sql_text.h"
 #include "core/text.h"
+#include "move/applier.h"
 #include "move/attach.h"
 #include "move/layout.h"
 #include "move/settings.h"
@@ -16,24 +17,12 @@
 namespace ballast::move {
 namespace {
 
-// Small statements travel together, up to this size.
-constexpr std::size_t statement_bytes = 64 << 10;
-
 // Comes before a snapshot: a table rewritten after it would look empty.
 std::string lock_sql(const std::vector<ShardedTable>& tables, const char* waiting = "") {
   std::vector<std::string> names;
   names.reserve(tables.size());
   for (const ShardedTable& table : tables) names.push_back(table.name.sql());
   return fmt::format("LOCK TABLE {} IN ACCESS SHARE MODE {};", join(names, ", "), waiting);
-}
-
-// Where nothing is copied yet no row can be out of date, and an unsure table is compared anyway.
-Legs following(Legs legs, std::size_t table) {
-  std::erase_if(legs, [table](const Leg* leg) {
-    return leg->follower.copied[table].bounds.empty() ||
-           (leg->follower.unsure.contains(table) && !leg->reconciling);
-  });
-  return legs;
 }
 
 }  // namespace
@@ -46,6 +35,7 @@ Rounds::Rounds(const Convoy& convoy, std::unique_ptr<Capture>& capture)
       lanes_(job_) {
   for (Leg& leg : attached_) legs_.emplace_back(&leg)->report_volume();
   shared_ = shared_tables(legs_);
+  main_.connect(legs_.front()->job);
   main_.source().send(prepare_layout_sql(job_, Side::source));
   on_targets(main_, legs_,
              [](const Leg& leg) { return prepare_layout_sql(leg.job, Side::target); });
@@ -106,8 +96,7 @@ void Rounds::run_last(const LastRound& round, const std::function<void()>& then)
   };
   bound_waits(round.deadline);
   // The writers of these legs have ended, so the marker need not wait for the snapshot.
-  open_snapshot(round.legs, false, capture_->send_marker(job_));
-  apply(round.legs);
+  catch_up(round.legs, false, capture_->send_marker(job_));
   os::in_parallel(round.legs.size(), [&](std::size_t index) {
     const os::Uninterruptible to_the_end;
     const Job& job = round.legs[index]->job;
@@ -127,25 +116,9 @@ void Rounds::mark(std::size_t table, const IdentitySet& rows) {
   capture_->pending().rows[table].add(rows);
 }
 
-pg::Volume Rounds::refetch(Lane& lane, const Legs& legs, std::size_t index,
-                           const Batch& batch) const {
-  const bool alone = legs.size() == 1;
-  const MovingTable& table = alone ? legs.front()->tables[index] : shared_[index];
-  const std::string copied = alone ? legs.front()->follower.copied[index].sql(table)
-                                   : route_sql(legs, index, true) + " IS NOT NULL";
-  pg::Volume total;
-  for (const pg::Volume volume :
-       carry(lane, legs, index,
-             fmt::format("{} WHERE {} AND {}", table.from(), table.among(batch), copied), false)) {
-    total += volume;
-  }
-  return total;
-}
-
 // Brings the targets to a new snapshot, which stays open. Gives its name, if it is exported.
 std::string Rounds::follow(bool exported) {
-  std::string snapshot = open_snapshot(legs_, exported);
-  apply(legs_);
+  std::string snapshot = catch_up(legs_, exported);
   on_targets(main_, legs_, [this](Leg& leg) {
     leg.follower.applied = capture_->position();
     return save_applied_sql(leg.job.move().id, leg.follower.applied) + "COMMIT";
@@ -155,8 +128,22 @@ std::string Rounds::follow(bool exported) {
   return snapshot;
 }
 
-std::string Rounds::open_snapshot(const Legs& legs, bool exported,
-                                  std::optional<std::string> marker) {
+// Opens a snapshot, and applies what changed before it in transactions that stay open.
+std::string Rounds::catch_up(const Legs& legs, bool exported, std::optional<std::string> marker) {
+  const pg::Result snapshot = open_snapshot(legs, exported);
+  // Whatever the snapshot sees has committed before a marker that is sent now.
+  if (!marker) marker = capture_->send_marker(job_);
+  Changes& changes = capture_->pending();
+  Applier applier(main_, legs, shared_);
+  capture_->collect(job_, *marker, main_.source(), Snapshot(snapshot[0].view(0)),
+                    [&] { applier.begin_on(changes); });
+  if (!changes.lost.empty()) give_up_on(std::set(changes.lost));
+  applier.finish(changes);
+  return snapshot[0].text(1);
+}
+
+// Gives the snapshot, and its name.
+pg::Result Rounds::open_snapshot(const Legs& legs, bool exported) {
   std::vector<pg::Result> source;
   std::vector<pg::Result> targets;
   try {
@@ -183,78 +170,7 @@ std::string Rounds::open_snapshot(const Legs& legs, bool exported,
     }
   }
   os::fault_point("snapshot");
-  // Whatever the snapshot sees has committed before a marker that is sent now.
-  if (!marker) marker = capture_->send_marker(job_);
-  capture_->collect(job_, *marker, main_.source(), Snapshot(source.back()[0].view(0)));
-  return source.back()[0].text(1);
-}
-
-// Deletes the changed rows and copies them again, in the targets' open transactions.
-void Rounds::apply(const Legs& legs) {
-  Changes& changes = capture_->pending();
-  if (!changes.lost.empty()) give_up_on(std::set(changes.lost));
-  std::map<std::size_t, Legs> changed;
-  for (std::size_t index = 0; index < shared_.size(); ++index) {
-    if (Legs followers = following(legs, index);
-        !followers.empty() && changes.rows[index].settle() > 0)
-      changed.emplace(index, std::move(followers));
-  }
-  const auto each_batch =
-      [&](const std::function<void(const Legs&, std::size_t, const Batch&)>& visit) {
-        for (const auto& [index, followers] : changed) {
-          for (std::size_t batch = 0;
-               batch < changes.rows[index].batch_count() && !followers.empty(); ++batch) {
-            visit(followers, index, changes.rows[index].batch(batch));
-          }
-        }
-      };
-  // All deletes come first, or a unique value that moved between two rows would clash.
-  std::map<const Leg*, std::string> deletes;
-  const auto send_deletes = [&] {
-    on_targets(main_, legs, [&](const Leg& leg) { return std::exchange(deletes[&leg], {}); });
-  };
-  each_batch([&](const Legs& followers, std::size_t index, const Batch& batch) {
-    for (const Leg* const leg : followers)
-      deletes[leg] += leg->tables[index].delete_among(batch) + ";";
-    if (deletes[followers.front()].size() > statement_bytes) send_deletes();
-  });
-  send_deletes();
-  for (auto& [index, followers] : changed) {
-    std::erase_if(followers, [&, table = index](const Leg* leg) {
-      if (!leg->withhold || !leg->follower.unsure.contains(table)) return false;
-      leg->withhold(table, changes.rows[table]);
-      return true;
-    });
-  }
-  each_batch([&](const Legs& followers, std::size_t index, const Batch& batch) {
-    // One row may be in two batches, under identities that are equal but spelt differently.
-    if (changes.rows[index].batch_count() > 1 && !shared_[index].identity_has_one_spelling())
-      on_targets(main_, followers,
-                 [&](const Leg& leg) { return leg.tables[index].delete_among(batch); });
-    refetch(main_, followers, index, batch);
-  });
-  for (const auto& [index, followers] : changed) {
-    for (Leg* const leg : followers) probe_changed(*leg, index);
-  }
-  os::fault_point("round-applied");
-}
-
-// From the proof on, each change must keep the constraints that the proof found whole.
-void Rounds::probe_changed(Leg& leg, std::size_t index) {
-  if (!leg.constraints.any(index) || leg.job.move().stage < Stage::verifying ||
-      !leg.follower.unsure.empty() || !leg.all_copied()) {
-    return;
-  }
-  const MovingTable& table = leg.tables[index];
-  const IdentitySet& rows = capture_->pending().rows[index];
-  for (std::size_t batch = 0; batch < rows.batch_count(); ++batch) {
-    if (const auto violation = leg.constraints.violation(
-            main_.target(leg.job), index, table,
-            table.from(Side::target) + " WHERE " + table.among(rows.batch(batch)))) {
-      throw Error(ErrorKind::mismatch, *violation, "",
-                  "Mend that row or its counterpart, or abort the move.");
-    }
-  }
+  return std::move(source.back());
 }
 
 // Records the tables as unsure on every target, so that capture may forget their changes.
@@ -262,7 +178,8 @@ void Rounds::give_up_on(const std::set<std::size_t>& lost) {
   on_targets(main_, legs_, [&](Leg& leg) {
     leg.follower.unsure.insert(lost.begin(), lost.end());
     leg.follower.capture = os::random_token();
-    return (main_.target(leg.job).in_transaction() ? "" : leg.job.begin_changes(Side::target)) +
+    return (main_.target(leg.job).in_transaction() ? "ROLLBACK;" : "") +
+           leg.job.begin_changes(Side::target) +
            save_follower_sql(leg.job.move().id, leg.follower, job_.tables()) + "COMMIT";
   });
   capture_->forget(main_.source(), lost);

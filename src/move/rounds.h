@@ -51,17 +51,11 @@ class Rounds {
   // Makes the next round copy these rows again.
   void mark(std::size_t table, const IdentitySet& rows);
 
-  // Copies the batch's rows from the lane's source to the targets, as far as they are copied so
-  // far.
-  pg::Volume refetch(Lane& lane, const Legs& legs, std::size_t index, const Batch& batch) const;
-
  private:
   void check() const;
   std::string follow(bool exported);
-  std::string open_snapshot(const Legs& legs, bool exported,
-                            std::optional<std::string> marker = {});
-  void apply(const Legs& legs);
-  void probe_changed(Leg& leg, std::size_t index);
+  std::string catch_up(const Legs& legs, bool exported, std::optional<std::string> marker = {});
+  pg::Result open_snapshot(const Legs& legs, bool exported);
   [[noreturn]] void give_up_on(const std::set<std::size_t>& lost);
   void close_snapshot();
 

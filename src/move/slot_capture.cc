@@ -88,13 +88,16 @@ class SlotCapture : public Capture {
   }
 
   void collect(Job& job, const std::string& marker, pg::Connection& /*reader*/,
-               const Snapshot& snapshot) override {
+               const Snapshot& snapshot, const std::function<void()>& meanwhile) override {
     pg::Connection& control = job.control(Side::source);
     control.receive();
     std::unique_lock lock(mutex_);
     while (!read_more_.wait_for(lock, Seconds(0.02),
                                 [&] { return failure_ || log_.last_marker() == marker; })) {
+      const bool part = log_.has_a_part_for(pending());
+      if (part) log_.take(snapshot, pending());
       lock.unlock();
+      if (part) meanwhile();
       job.check();
       control.await_input(Seconds(0));  // Fails at its deadline, or if the server is gone.
       lock.lock();

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "core/sql_text.h"
+#include "core/text.h"
 #include "move/chunker.h"
 #include "move/row_hashes.h"
 #include "move/settings.h"
@@ -87,15 +88,15 @@ class Comparison {
   std::optional<std::string> run(const Chunk& chunk) {
     IdentitySet differing = look(chunk.from_where(), chunk.from_where(Side::target));
     for (int looks = 1; differing.settle() > 0; ++looks) {
-      if (looks == most_looks) return describe(differing.batch(0));
+      if (looks == most_looks) return describe(differing);
       os::sleep_for(between_looks);
       job_.check();
       IdentitySet still;
-      for (std::size_t number = 0; number < differing.batch_count(); ++number) {
-        const std::string rows = " WHERE " + table_.among(differing.batch(number));
+      differing.each_batch([&](const Batch& batch) {
+        const std::string rows = " WHERE " + table_.among(batch);
         if (looks % 2 == 0) mend(rows);
         still.add(look(table_.from() + rows, table_.from(Side::target) + rows));
-      }
+      });
       differing = std::move(still);
     }
     return std::nullopt;
@@ -140,14 +141,16 @@ class Comparison {
     mended += upsert(lane_, job_, table_, table_.from() + rows, overwrite_);
   }
 
-  [[nodiscard]] std::string describe(const Batch& batch) const {
-    std::string values;
-    for (const std::string& column : batch)
-      values += (values.empty() ? "" : ", ") + sql::parse_array(column).front();
+  [[nodiscard]] std::string describe(const IdentitySet& rows) const {
+    std::vector<std::string> first;
+    rows.each_batch([&first](const Batch& batch) {
+      for (std::size_t column = first.size(); column < batch.size(); ++column)
+        first.push_back(sql::parse_array(batch[column]).front());
+    });
     return fmt::format(
         R"(table "{}" stays different at ({}) = ({}), and column "{}" does not show )"
         "the target's row to be the older",
-        table_.name(), column_list(table_.identity(), ""), values, job_.move().details);
+        table_.name(), column_list(table_.identity(), ""), join(first, ", "), job_.move().details);
   }
 
   Lane& lane_;

@@ -55,6 +55,12 @@ std::vector<Covered> covered_leaves(Leg& leg, std::size_t index) {
   return covered;
 }
 
+bool stands_free(pg::Connection& target, const WholeLeaf& leaf) {
+  const Ties ties = ties_of(target, leaf.target);
+  return ties.name == leaf.twin.table && !ties.referenced && !ties.referencing && !ties.published &&
+         !ties.beside_large_default && is_empty(target, ties.name);
+}
+
 }  // namespace
 
 std::map<std::int64_t, Reach> source_reach(Leg& leg, std::size_t table) {
@@ -79,17 +85,14 @@ std::vector<WholeLeaf> choose_whole_leaves(Leg& leg) {
           covered.counterpart,
           {ties_of(target, covered.counterpart).name,
            fmt::format("{}_{}", shard::twin_schema(job.move().id), covered.counterpart)}};
-      if (replaceable(target, leaf)) chosen.push_back(leaf);
+      if (stands_free(target, leaf)) chosen.push_back(leaf);
     }
   }
   return chosen;
 }
 
 bool replaceable(pg::Connection& target, const WholeLeaf& leaf) {
-  const Ties ties = ties_of(target, leaf.target);
-  return ties.name == leaf.twin.table && !ties.referenced && !ties.referencing && !ties.published &&
-         !ties.beside_large_default && is_empty(target, ties.name) &&
-         shard::swap_obstacles(target, leaf.twin).empty();
+  return stands_free(target, leaf) && shard::swap_obstacles(target, leaf.twin).empty();
 }
 
 bool is_empty(pg::Connection& target, const TableName& leaf) {

@@ -57,10 +57,14 @@ class Loader {
   void run() {
     while (next_ < leaves_.size()) {
       rounds_.run_lanes([this](Lane& lane) {
+        if (next_ >= leaves_.size()) return false;
+        lane.connect(leaves_.front().leg->job);
         lane.source();  // First, since it may be turned away.
         const std::size_t index = next_++;
-        if (index < leaves_.size()) load(lane, leaves_[index]);
-        return index < leaves_.size();
+        if (index >= leaves_.size()) return false;
+        load(lane, leaves_[index]);
+        ++finished_;
+        return true;
       });
     }
   }
@@ -69,7 +73,7 @@ class Loader {
   void load(Lane& lane, const WholeLeaf& leaf) {
     Job& job = leaf.leg->job;
     pg::Connection& target = lane.target(job);
-    if (!runs_alone(job, target)) return;
+    if (!runs_alone(job, target) || !replaceable(target, leaf)) return;
     // "No page yet": should this try fail, chunks that can be resumed take over.
     const Bound begun{"0"};
     target.execute(job.begin_changes(Side::target) +
@@ -110,7 +114,10 @@ class Loader {
   }
 
   void index(pg::Connection& target, const WholeLeaf& leaf, const std::vector<Step>& structure) {
-    target.execute(shard::usual_path_sql);
+    // The server's own workers only take cores from other lanes, or from the application.
+    const bool last = finished_ + 1 == leaves_.size() && job_.throttle().has_room();
+    target.execute(std::string(last ? "" : "SET LOCAL max_parallel_maintenance_workers = 0;") +
+                   shard::usual_path_sql);
     for (const Step& step : structure) {
       if (step.kind == Step::Kind::table) continue;
       const auto start = Clock::now();
@@ -180,6 +187,7 @@ class Loader {
   Job& job_;
   std::vector<WholeLeaf> leaves_;
   std::atomic<std::size_t> next_ = 0;
+  std::atomic<std::size_t> finished_ = 0;
   double total_bytes_ = 0;
   std::mutex mutex_;  // Guards the followers and done_bytes_, and lets one lane swap at a time.
   double done_bytes_ = 0;

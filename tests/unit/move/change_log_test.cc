@@ -44,9 +44,12 @@ void mark(ChangeLog& log, std::uint64_t lsn) {
 }
 
 std::set<std::string> ids_in(Changes& changes) {
-  if (changes.rows[0].settle() == 0) return {};
-  const std::vector<std::string> ids = sql::parse_array(changes.rows[0].batch(0).back());
-  return {ids.begin(), ids.end()};
+  changes.rows[0].settle();
+  std::set<std::string> ids;
+  changes.rows[0].each_batch([&ids](const Batch& batch) {
+    for (const std::string& id : sql::parse_array(batch.back())) ids.insert(id);
+  });
+  return ids;
 }
 
 std::set<std::string> take_all(ChangeLog& log) {
