@@ -85,6 +85,18 @@ def test_each_move_of_a_convoy_switches_or_aborts_on_its_own(lab, capture):
     assert_tidy(fleet)
 
 
+def test_a_temporary_slot_outlives_the_moves_that_leave_its_convoy(lab):
+    fleet = unsharded(lab, slots="temporary")
+    with Writers(fleet, rate=200):
+        with frozen_at(fleet, "chunk-committed", APPLY) as worker:
+            aborter = fleet.spawn("abort", 1)
+            wait_until(lambda: moves(fleet)[0] == ("aborting",))
+        worker.wait(check=False)
+        aborter.wait()
+    assert moves(fleet) == [("aborted",), ("switched",), ("switched",)]
+    assert "compare the copy" not in worker.stderr
+
+
 def test_a_convoy_goes_on_without_a_target_that_is_down(lab):
     fleet = unsharded(lab, b=lab.database(lab.server()))
     fleet.set(retry_limit="100ms")

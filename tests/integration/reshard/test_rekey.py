@@ -195,6 +195,18 @@ def test_the_guide_to_a_composite_key_and_back(lab, orders):
     assert max(Counter(row[:2] for row in +ledger).values()) == 1
 
 
+def test_a_rekey_begun_anew_keeps_the_sequences_apart(lab, orders):
+    fleet = with_new_shards(lab, orders, {"orders": "user_id"})
+    fleet.configure({"orders": "user_id"}, key=HASHED, shards="xyz", placement="even",
+                    file="new.toml", reference=["currencies"])
+    kill_at(fleet, "chunk-committed", REKEY)
+    fleet.run("abort", 1)
+    fleet.run(*REKEY)
+    issued = [fleet[name].value("SELECT nextval('orders_id_seq')") for name in "xyz" * 20]
+    assert len(set(issued)) == len(issued) and min(issued) > 400
+    assert max(issued) - min(issued) < 2 * len(issued)
+
+
 def test_a_new_column_under_load_and_the_old_shards_are_emptied(lab, orders):
     fleet = with_new_shards(lab, orders, {"orders": "user_id"})
     # The new shards take the old ones' names.
