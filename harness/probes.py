@@ -6,12 +6,12 @@ from harness.database import READER, Database
 from harness.waiting import wait_until
 
 
-def accepts_writes(shard: Database, key: int = 150) -> bool:
-    """Whether the fence lets a write to table t through. One that has to wait does not count."""
+def accepts_writes(shard: Database, key: int = 150, table: str = "t") -> bool:
+    """Whether the fence lets a write to the table through. One that has to wait does not count."""
     with shard.connect() as connection:
         try:
             connection.execute("BEGIN; SET LOCAL lock_timeout = '50ms';"
-                               f"INSERT INTO t (k, id) VALUES ({key}, -1); ROLLBACK")
+                               f"INSERT INTO {table} (k, id) VALUES ({key}, -1); ROLLBACK")
         except psycopg.Error as error:
             if error.sqlstate not in ("BA001", "55P03", "25006"):
                 raise

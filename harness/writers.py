@@ -57,17 +57,17 @@ class Writer(threading.Thread):
                 connection.close()
 
     def _choose(self) -> Write:
-        table, owners = self._team.table, self._team.owners
+        table_of, owners = self._team.table_of, self._team.owners
         self._next_id += len(self._team.writers)
         fresh = self._next_id
         kind = self._random.choice(["insert", "insert", "delete", "delete", "id", "key",
                                     "update", "update", "update", "update"])
         if kind == "insert" or not self.rows:
             key = self._random.choice(self._team.keys)
-            return Write(key, f"INSERT INTO {table} (k, id, v) VALUES ({key}, {fresh}, '{fresh}')",
-                         {(key, fresh): None}, {(key, fresh): str(fresh)})
+            insert = f"INSERT INTO {table_of(key)} (k, id, v) VALUES ({key}, {fresh}, '{fresh}')"
+            return Write(key, insert, {(key, fresh): None}, {(key, fresh): str(fresh)})
         old = key, row_id = self._random.choice(list(self.rows))
-        where = f"WHERE k = {key} AND id = {row_id}"
+        table, where = table_of(key), f"WHERE k = {key} AND id = {row_id}"
         if kind == "delete":
             return Write(key, f"DELETE FROM {table} {where}", {old: self.rows[old]}, {old: None})
         new = old
@@ -75,7 +75,8 @@ class Writer(threading.Thread):
             new = (key, fresh)
         elif kind == "key" and not self._team.via:
             other = self._random.choice(self._team.keys)
-            new = (other, fresh) if owners[other] == owners[key] else old
+            near = owners[other] == owners[key] and table_of(other) == table
+            new = (other, fresh) if near else old
         # Each value depends on the one before, so no later write can hide a lost one.
         value = hashlib.md5(f"{self.rows[old]}{fresh}".encode()).hexdigest()
         moved = f"k = {new[0]}, " if new[0] != key else ""
@@ -142,6 +143,7 @@ class Writers:
     """Inserts, updates and deletes rows of `keys` in a table with columns k, id and v.
 
     Writes go straight to the shards and follow BA001, or else all go to the address `via`.
+    With `buckets`, each of them has a table, and `table` holds `{bucket}`.
     As a context manager it starts, and at the end stops and verifies.
     """
 
@@ -150,8 +152,10 @@ class Writers:
     expects_offline = False  # Otherwise a write that is refused as read-only is an error.
 
     def __init__(self, fleet: Fleet, keys: Iterable[int] = range(300), *, table: str = "t",
-                 rate: float = 100, threads: int = 2, seed: int = 1, via: str = "") -> None:
+                 rate: float = 100, threads: int = 2, seed: int = 1, via: str = "",
+                 buckets: int = 0) -> None:
         self.fleet, self.keys, self.table, self.seed, self.via = fleet, list(keys), table, seed, via
+        self.buckets = buckets
         self.pause = threads / rate
         self.stopping = threading.Event()
         self.owners: dict[int, str] = {}
@@ -183,6 +187,9 @@ class Writers:
     @property
     def errors(self) -> list[str]:
         return [error for writer in self.writers for error in writer.errors]
+
+    def table_of(self, key: int) -> str:
+        return self.table.format(bucket=key % (self.buckets or 1))
 
     def wait_for(self, writes: int) -> None:
         """Waits until that many more writes are acknowledged."""
@@ -226,10 +233,10 @@ class Writers:
     def _read(self) -> dict[RowId, str]:
         self.reload_map()
         found: dict[RowId, str] = {}
-        for name in set(self.owners.values()):
+        for name, table in {(self.owners[key], self.table_of(key)) for key in self.keys}:
             keys = [key for key in self.keys if self.owners[key] == name]
             for key, row_id, value in self.fleet[name].superuser.sql(
-                    f"SELECT k, id, v FROM {self.table} WHERE k = ANY(%s)", keys):
+                    f"SELECT k, id, v FROM {table} WHERE k = ANY(%s)", keys):
                 if (key, row_id) in found:
                     raise AssertionError(f"row {(key, row_id)} is doubled on {name}")
                 found[key, row_id] = value

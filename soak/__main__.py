@@ -8,6 +8,7 @@ import time
 from harness import Lab
 from soak.campaign import Campaign
 from soak.errands import WEIGHTS
+from soak.stage import LAYOUTS
 
 
 def main() -> int:
@@ -20,12 +21,12 @@ def main() -> int:
     work = parser.add_mutually_exclusive_group()
     work.add_argument("--only", nargs="+", default=(), help="run only these errands",
                       choices=[errand.__name__ for errand in WEIGHTS])
-    work.add_argument("--partitions", action="store_true",
-                      help="move whole partitions, which are loaded bare and truncated")
+    work.add_argument("--layout", choices=LAYOUTS, default="plain",
+                      help="in all but plain, whole tables move: loaded bare, and truncated")
     options = parser.parse_args()
     start = time.monotonic()
     with Lab() as lab:
-        campaign = Campaign(lab, options.seed, options.postgres, options.only, options.partitions)
+        campaign = Campaign(lab, options.seed, options.postgres, options.only, options.layout)
         try:
             report = campaign.run(options.faults)
         except (AssertionError, TimeoutError):

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from harness import Lab, Process, accepts_writes, leftovers, steps, stray_rows, wait_until
+from harness.oracle import Rows
 from soak import errands
 from soak.faults import WEIGHTS, Scene
 from soak.stage import Stage
@@ -25,13 +26,13 @@ def require(holds: object, complaint: str) -> None:
 
 class Campaign:
     def __init__(self, lab: Lab, seed: int, version: int, only: Sequence[str] = (),
-                 partitioned: bool = False) -> None:
-        weights = errands.PARTITION_WEIGHTS if partitioned else errands.WEIGHTS
+                 layout: str = "plain") -> None:
+        weights = errands.WEIGHTS if layout == "plain" else errands.WHOLE_WEIGHTS
         self._errands = {errand: weight for errand, weight in weights.items()
                          if not only or errand.__name__ in only}
-        self._focus = "leaf-" if partitioned else ""  # The steps that most faults are for.
+        self._focus = "" if layout == "plain" else "leaf-"  # The steps that most faults are for.
         self._by_errand: Counter[str] = Counter()
-        self.stage = Stage(lab, seed, version, partitioned)
+        self.stage = Stage(lab, seed, version, layout)
         self._fleet = self.stage.fleet
         self._random = random.Random(seed)
         self._faults: Counter[str] = Counter()
@@ -109,7 +110,7 @@ class Campaign:
         writable = [name for name, shard in self._fleet.shards.items()
                     if not self.stage.writers.mirrors
                     and shard.sql("SELECT FROM pg_trigger WHERE tgname = 'Ballast_insert'")
-                    and accepts_writes(shard, key)]
+                    and accepts_writes(shard, key, self.stage.writers.table_of(key))]
         require(len(writable) <= 1, f"key {key} can be written on {writable} (I1)")
         fault, = self._random.choices(list(WEIGHTS), list(WEIGHTS.values()))
         scene = Scene(self.stage, self._random, command, worker, source, target)
@@ -128,5 +129,6 @@ class Campaign:
     def _clean_up(self) -> None:
         self._fleet.run("cleanup", *FAST)
         with self.stage.writers.paused():
-            strays = stray_rows(self._fleet)
+            tables = set(map(self.stage.writers.table_of, self.stage.writers.keys))
+            strays = sum((stray_rows(self._fleet, table) for table in tables), Rows())
         require(not strays, f"{strays.total()} stray rows are left, such as {list(strays)[:3]}")

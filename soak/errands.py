@@ -93,15 +93,17 @@ def rebuild(stage: Stage, chance: random.Random) -> Iterator[Command]:
     yield *how, "--shard", chance.choice(SHARDS)
 
 
-def move_partition(stage: Stage, chance: random.Random) -> Iterator[Command]:
-    yield CLEANUP  # Only an empty partition is replaced.
-    low = chance.randrange(0, KEYS, PARTITION_KEYS)
+def move_whole(stage: Stage, chance: random.Random) -> Iterator[Command]:
+    """One partition, or one bucket's table."""
+    yield CLEANUP  # Only an empty table is replaced.
+    width = 1 if stage.writers.buckets else PARTITION_KEYS
+    low = chance.randrange(0, stage.writers.buckets or KEYS, width)
     target = chance.choice([name for name in SHARDS if name != stage.fleet.owner(low)])
-    yield "move", f"{low}..{low + PARTITION_KEYS}", "--to", target
+    yield "move", f"{low}..{low + width}", "--to", target
 
 
 WEIGHTS: dict[Errand, int] = {
     move: 34, move_key: 8, rollback: 22, cleanup: 8, offline: 6, reshard: 7, rekey: 5,
     dual_write: 8, rebuild: 7,
 }
-PARTITION_WEIGHTS: dict[Errand, int] = {move_partition: 3, rollback: 1}
+WHOLE_WEIGHTS: dict[Errand, int] = {move_whole: 3, rollback: 1}
