@@ -65,6 +65,19 @@ def copy_pipes(trial: Trial, pipes: int) -> None:
         list(pool.map(pipe, range(pipes)))
 
 
+def load_bare(trial: Trial, partition: str) -> None:
+    """The least that PostgreSQL must do for a whole partition: one COPY, and then its indexes."""
+    psql = trial.source.server.bin / "psql"
+    query = f"COPY {partition} TO STDOUT (FORMAT binary)"
+    load = (f"BEGIN; CREATE TABLE bare_{partition} (LIKE ledger);"
+            f"COPY bare_{partition} FROM STDIN (FORMAT binary, FREEZE);"
+            f"ALTER TABLE bare_{partition} ADD PRIMARY KEY (account_id, id);"
+            f"CREATE INDEX ON bare_{partition} (updated_at); COMMIT")
+    with subprocess.Popen([psql, "-Xq", trial.source.url, "-c", query],
+                          stdout=subprocess.PIPE) as reader:
+        subprocess.run([psql, "-Xq", trial.target.url, "-c", load], stdin=reader.stdout, check=True)
+
+
 def upsert_script(trial: Trial, rows: int) -> None:
     """Pages through the source by key, and upserts 5,000 rows a transaction."""
     last = (-1, -1)

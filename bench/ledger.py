@@ -41,10 +41,11 @@ SHAPES = {
 _copies = itertools.count(1)
 
 
-def _load(database: Database, shape: Shape, numbers: range, account: str) -> None:
+def _load(database: Database, shape: Shape, numbers: range, account: str,
+          partitioning: str) -> None:
     database.sql(f"""
         CREATE TABLE ledger (account_id bigint NOT NULL, id {shape.id_type} NOT NULL,
-                             {shape.columns});
+                             {shape.columns}) {partitioning};
         INSERT INTO ledger SELECT {account}, {shape.id_value}, {shape.values}
         FROM generate_series({numbers.start}::bigint, {numbers.stop - 1}) g;
         ALTER TABLE ledger ADD PRIMARY KEY (account_id, id)""")
@@ -66,16 +67,18 @@ class Trial:
 class Ledger:
     """Two servers: a source with `rows` rows, and a target with a third as many of its own."""
 
-    def __init__(self, lab: Lab, rows: int, shape: str = "ledger", version: int = 15) -> None:
+    def __init__(self, lab: Lab, rows: int, shape: str = "ledger", version: int = 15,
+                 partitioning: str = "") -> None:
         self.lab = lab
         self.rows = round(rows * SHAPES[shape].scale)
         self.servers: list[Server] = [lab.server(version), lab.server(version)]
         self._templates = [lab.database(server) for server in self.servers]
         # Few rows must still spread over all the accounts.
         stride = 1 if self.rows >= ACCOUNTS else 7919
-        _load(self._templates[0], SHAPES[shape], range(self.rows), f"g * {stride} % {ACCOUNTS}")
+        _load(self._templates[0], SHAPES[shape], range(self.rows), f"g * {stride} % {ACCOUNTS}",
+              partitioning)
         _load(self._templates[1], SHAPES[shape], range(self.rows, self.rows * 4 // 3),
-              f"{ACCOUNTS} + g % {MOVED}")
+              f"{ACCOUNTS} + g % {MOVED}", partitioning)
         self.moved_rows: int = self._templates[0].value(
             f"SELECT count(*) FROM ledger WHERE {MOVED_SQL}")
 

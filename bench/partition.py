@@ -1,12 +1,15 @@
 """Moves a whole partition with ballast, and in the same run by logical replication."""
 
 import argparse
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from bench import alternatives
 from bench.contest import Figures, contest, report
 from bench.ledger import ACCOUNTS, MOVED, Ledger
-from bench.move import by_ballast, by_replication, require_arrived
+from bench.move import by_ballast, require_arrived
 from harness import Lab
 
 
@@ -14,19 +17,18 @@ class PartitionedLedger(Ledger):
     """The same rows and indexes, with the third that moves in partitions of its own."""
 
     def __init__(self, lab: Lab, rows: int, version: int, moving: int) -> None:
-        super().__init__(lab, rows, version=version)
         cuts = ["MINVALUE", *(MOVED * (n + 1) // moving for n in range(moving)), ACCOUNTS,
                 "MAXVALUE"]
         leaves = "".join(f"CREATE TABLE part{n} PARTITION OF ledger FOR VALUES FROM ({low}) "
                          f"TO ({high});" for n, (low, high) in enumerate(zip(cuts, cuts[1:])))
-        for template in self._templates:
-            template.sql(f"""
-                ALTER TABLE ledger RENAME TO plain;
-                CREATE TABLE ledger (LIKE plain) PARTITION BY RANGE (account_id); {leaves}
-                INSERT INTO ledger TABLE plain; DROP TABLE plain;
-                ALTER TABLE ledger ADD PRIMARY KEY (account_id, id);
-                CREATE INDEX ON ledger (updated_at)""")
-            template.sql("VACUUM (FREEZE, ANALYZE) ledger")
+        super().__init__(lab, rows, version=version,
+                         partitioning=f"PARTITION BY RANGE (account_id); {leaves}")
+
+
+def by_replication(ledger: Ledger) -> Figures:
+    with ledger.trial() as trial, alternatives.subscription(trial) as copy:
+        require_arrived(ledger, trial)
+        return {"replication: copy, s": copy}
 
 
 def by_replicating_the_partition(ledger: PartitionedLedger) -> Figures:
@@ -37,6 +39,13 @@ def by_replicating_the_partition(ledger: PartitionedLedger) -> Figures:
         with alternatives.subscription(trial) as copy:
             require_arrived(ledger, trial)
         return {"replication of the partition: copy, s": copy}
+
+
+def by_bare_loads(ledger: PartitionedLedger, moving: int) -> Figures:
+    with ledger.trial() as trial, ThreadPoolExecutor(os.cpu_count()) as pool:
+        start = time.monotonic()
+        list(pool.map(partial(alternatives.load_bare, trial), (f"part{n}" for n in range(moving))))
+        return {"bare COPY and CREATE INDEX: copy, s": time.monotonic() - start}
 
 
 def main() -> None:
@@ -50,7 +59,8 @@ def main() -> None:
         plain = Ledger(lab, options.rows, version=options.postgres)
         ledger = PartitionedLedger(lab, options.rows, options.postgres, options.partitions)
         print(f"{ledger.moved_rows:,} of {ledger.rows:,} rows; median (range)")
-        entries = [partial(by_ballast, ledger), partial(by_replication, plain)]
+        entries = [partial(by_ballast, ledger), partial(by_replication, plain),
+                   partial(by_bare_loads, ledger, options.partitions)]
         if options.partitions == 1:
             entries.append(partial(by_replicating_the_partition, ledger))
         results = contest(entries, options.runs)
@@ -62,7 +72,10 @@ def main() -> None:
                                                           "ballast: copy and proof, s"),
             "copy, times as fast as its best case": ("replication of the partition: copy, s",
                                                      "ballast: copy, s"),
-            "cleanup, times as fast": ("replication: cleanup, s", "ballast: cleanup, s")})
+            "copy, times as fast as bare loads": ("bare COPY and CREATE INDEX: copy, s",
+                                                  "ballast: copy, s"),
+            "bare loads, times as fast": ("replication: copy, s",
+                                          "bare COPY and CREATE INDEX: copy, s")})
 
 
 if __name__ == "__main__":
