@@ -83,7 +83,8 @@ void Rounds::wait_while_held() {
 
 void Rounds::rehearse_last(const Legs& legs) {
   for (const Leg* const leg : legs) {
-    leg->job.durably(Side::target, main_.target(leg->job), "SELECT", job_.wait_limit());
+    leg->job.durably(Side::target, main_.target(leg->job),
+                     "UPDATE ballast.transfer SET seal = '' WHERE move IS NULL", job_.wait_limit());
   }
 }
 

@@ -6,20 +6,33 @@
 #include "pg/maintenance.h"
 
 namespace ballast::move {
+namespace {
+
+// Analyzing a partitioned table reads every partition, so that is only for one that is mostly new.
+constexpr const char* grown_sql = R"(
+  WITH filled AS (
+    SELECT t.oid, sum(c.rows) > t.reltuples * CASE t.relkind WHEN 'p' THEN 4 ELSE 0.25 END AS whole
+    FROM unnest($2::text[], $3::text[]) listed(source, target)
+    JOIN ballast.copied c ON c.table_name = listed.source
+    JOIN pg_class t ON t.oid = to_regclass(listed.target)
+    WHERE c.move = $1 GROUP BY t.oid HAVING sum(c.rows) > 1000)
+  SELECT oid::regclass FROM filled WHERE whole
+  UNION ALL
+  SELECT relid FROM filled, pg_partition_tree(filled.oid)
+  JOIN pg_class leaf ON leaf.oid = relid JOIN pg_namespace n ON n.oid = leaf.relnamespace,
+    LATERAL (SELECT pg_relation_size(relid) / current_setting('block_size')::int AS pages) size
+  WHERE NOT whole AND isleaf AND pages > 10 AND (pages > leaf.relpages * 1.25 OR NOT EXISTS (
+    SELECT FROM pg_stats WHERE schemaname = n.nspname AND tablename = leaf.relname)))";
+
+}  // namespace
 
 std::future<void> analyze_grown(const Legs& legs) {
   std::vector<std::pair<const Job*, std::string>> due;
   for (const Leg* const leg : legs) {
     Job& job = leg->job;
     const pg::Result grown = job.control(Side::target)
-                                 .query(R"(
-      SELECT listed.target FROM unnest($2::text[], $3::text[]) listed(source, target)
-      JOIN ballast.copied c ON c.table_name = listed.source
-      JOIN pg_class t ON t.oid = to_regclass(listed.target)
-      WHERE c.move = $1 GROUP BY 1, t.reltuples
-      HAVING sum(c.rows) > 1000 AND sum(c.rows) > t.reltuples / 4)",
-                                        {job.move().id, names_array(job.tables()),
-                                         names_array(job.tables(Side::target))});
+                                 .query(grown_sql, {job.move().id, names_array(job.tables()),
+                                                    names_array(job.tables(Side::target))});
     if (!grown.empty()) due.emplace_back(&job, join(grown.column(0), ", "));
   }
   return std::async(std::launch::async, [due, gently = !legs.front()->job.throttle().has_room()] {

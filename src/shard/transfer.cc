@@ -13,6 +13,9 @@
 namespace ballast::shard {
 namespace {
 
+// Otherwise a switch would plan its statements again in the pause, despite the rehearsal.
+constexpr const char* reuse_plans_sql = "SET LOCAL plan_cache_mode = force_generic_plan;";
+
 std::string switch_sql(const Transfer& transfer, bool switched, std::int64_t version) {
   return fmt::format("SELECT ballast.switch({}, {}, '{}', {});", transfer.move, switched,
                      stamp_of_move(transfer.move), version);
@@ -124,7 +127,8 @@ void arm(pg::Connection& connection, const KeyFunction& function, const Transfer
 
 std::string release_sql(const Transfer& transfer, std::int64_t version, const std::string& seal,
                         const std::string& leaves) {
-  return check_claim_sql(transfer, "false") + switch_sql(transfer, true, version) +
+  return reuse_plans_sql + check_claim_sql(transfer, "false") +
+         switch_sql(transfer, true, version) +
          fmt::format(
              "UPDATE ballast.transfer SET seal = {0}, leaves = {1} WHERE move = {2};"
              "SELECT setval('{3}_version', {4}), setval('{3}', "
@@ -138,7 +142,7 @@ std::string rehearse_switch_sql(const Transfer& transfer) {
 }
 
 std::string grant_sql(const Transfer& transfer, std::int64_t version) {
-  return check_claim_sql(transfer, "NULL") + switch_sql(transfer, true, version);
+  return reuse_plans_sql + check_claim_sql(transfer, "NULL") + switch_sql(transfer, true, version);
 }
 
 std::string reclaim_sql(const Transfer& transfer) {

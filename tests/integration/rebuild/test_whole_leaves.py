@@ -50,6 +50,16 @@ def test_whole_partitions_are_loaded_bare_and_truncated(lab, version):
     assert_no_twins(fleet)
 
 
+def test_only_the_partitions_that_grew_are_analyzed(lab):
+    fleet = adopt(lab.fleet("a", "b"), schema(), FILL)
+    fleet["b"].sql("INSERT INTO t SELECT 250, generate_series(10, 2000); ANALYZE t")
+    fleet["b"].sql("UPDATE t SET v = 'stale'")
+    fleet["b"].sql("VACUUM high")
+    fleet.run(*MOVE)
+    assert fleet["b"].sql("SELECT tablename FROM pg_stats WHERE attname = 'v' AND null_frac = 0 "
+                          "AND schemaname = 'public' ORDER BY 1") == [("one",), ("two",)]
+
+
 def test_killed_at_each_step(lab):
     fleet = adopt(lab.fleet("a", "b"), schema(), FILL)
     with Writers(fleet, range(90, 210), rate=200) as writers:
