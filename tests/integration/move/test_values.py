@@ -69,9 +69,9 @@ def insert_samples(shard, samples, key):
 def test_an_array_that_once_held_a_null_equals_its_copy(lab):
     fleet = adopt(lab.fleet("a", "b"), "CREATE TABLE t (k bigint PRIMARY KEY, a int[])",
                   "INSERT INTO t SELECT k, '{1,NULL}' FROM keys; UPDATE t SET a[2] = 5")
+    as_sent = "SELECT array_send(a) FROM t WHERE k = 150"
     with held(fleet):
-        assert fleet["a"].value("SELECT array_send(a) FROM t WHERE k = 150") != \
-            fleet["b"].value("SELECT array_send(a) FROM t WHERE k = 150")
+        assert fleet["a"].value(as_sent) != fleet["b"].value(as_sent)
 
 
 def test_the_row_hash_tells_any_two_values_of_a_type_apart(lab):
