@@ -49,7 +49,8 @@ def _bucketed_fleet(lab: Lab, table: str, **databases: Any) -> Fleet:
         schema = f"CREATE SCHEMA {name.split('.')[0]};" if "." in name else ""
         fleet.everywhere(f"{schema} {STANDARD_TABLE.replace(' t ', f' {name} ')};"
                          + PADDING.format(table=name))
-        fleet["a" if bucket < 4 else "b"].sql(f"""INSERT INTO {name} SELECT k, id, md5(k || ' ' || id)
+        owner = fleet["a" if bucket < 4 else "b"]
+        owner.sql(f"""INSERT INTO {name} SELECT k, id, md5(k || ' ' || id)
             FROM generate_series({bucket}, {KEYS - 1}, {BUCKETS}) k, generate_series(1, 14) id""")
     fleet.init({table: "k"}, {"a": ["0..4"], "b": [f"4..{BUCKETS}"]}, shards=SHARDS,
                key={"hash": "none", "buckets": BUCKETS})

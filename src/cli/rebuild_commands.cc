@@ -6,6 +6,7 @@
 #include <set>
 #include <tuple>
 
+#include "catalog/catalog.h"
 #include "catalog/moves.h"
 #include "cli/catalog_access.h"
 #include "cli/output.h"

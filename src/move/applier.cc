@@ -95,11 +95,12 @@ void Applier::apply(std::size_t index, IdentitySet& rows, bool complete) {
 bool Applier::may_clash(const Legs& followers, std::size_t index) {
   const auto [known, is_new] = may_clash_.try_emplace(index);
   if (!is_new) return known->second;
-  return known->second = std::ranges::any_of(followers, [&](const Leg* leg) {
-           const MovingTable& table = leg->tables[index];
-           return table.rows_may_clash_in(
-               shard::describe_tables(lane_.target(leg->job), {table.target()}).front());
-         });
+  const auto clashes = [&](const Leg* leg) {
+    const std::vector<shard::Table> now =
+        shard::describe_tables(lane_.target(leg->job), {leg->job.tables(Side::target)[index]});
+    return leg->tables[index].rows_may_clash_in(now.front());
+  };
+  return known->second = std::ranges::any_of(followers, clashes);
 }
 
 // From the proof on, each change must keep the constraints that the proof found whole.

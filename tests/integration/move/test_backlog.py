@@ -32,7 +32,8 @@ IDLE_SENDER = """
 def fleet_with(lab, table):
     identity, constraint = TABLES[table]
     return adopt(lab.fleet("a", "b"), f"""
-        CREATE TABLE t (k bigint, id {identity}, u int, n int, PRIMARY KEY (k, id)); {constraint}""",
+        CREATE TABLE t (k bigint, id {identity}, u int, n int, PRIMARY KEY (k, id));
+        {constraint}""",
                  f"INSERT INTO t SELECT k, g, g, 0 FROM keys, generate_series(0, {ROWS - 1}) g "
                  "WHERE k = 150")
 
