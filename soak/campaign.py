@@ -70,11 +70,11 @@ class Campaign:
             self._clean_up()
         with self.stage.writers.paused():
             self.stage.writers.verify()
-        for process in self._fleet.processes:
+        for process in list(self._fleet.processes):
             code = process.wait(check=False).returncode
             require(code in (0, 1, -signal.SIGKILL, -signal.SIGINT), f"ballast died with {code}")
+            self._fleet.processes.remove(process)
             process.remove()
-        self._fleet.processes.clear()
         print(f"{self._faults.total()} faults, ledger intact after: "
               f"{' '.join(map(str, command))}", file=sys.stderr)
 

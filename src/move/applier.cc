@@ -59,7 +59,6 @@ void Applier::apply(std::size_t index, IdentitySet& rows, bool complete) {
   const auto withholds = [index](const Leg* leg) {
     return leg->withhold && leg->follower.unsure.contains(index);
   };
-
   const auto copy = [&](bool replace, std::size_t since) {
     rows.each_batch(
         [&](const Batch& batch) {
