@@ -7,7 +7,7 @@ CUTOVER = ["switching", "locked", "sealed", "released"]
 PUBLISHED = ["map-published", "granted", "granted-durably", "capture-dropped", "handed-over"]
 FORWARD = START + COPY + PROOF + CUTOVER + PUBLISHED
 
-RECONCILE = ["reconcile-chunk", "reconcile-deleted", "reconciled"]
+RECONCILE = ["reconcile-mended", "reconcile-chunk", "reconciled"]
 ABORT = ["claimed", "reclaimed", "capture-dropped", "chunk-deleted", "aborted"]
 CLEAN = ["claimed", "cleaning", "chunk-deleted", "deleted", "done"]
 
@@ -17,4 +17,4 @@ REBUILD = ["twin-created", "chunk-committed", "index-built", "chunk-compared", "
            "workshop-closed"]
 
 ALL = sorted({*FORWARD, *RECONCILE, *ABORT, *CLEAN, *WHOLE_LOAD, *REBUILD, "leaf-truncated",
-              "queue-trigger", "round-partly-applied", "chunk-half-committed"})
+              "queue-trigger", "round-partly-applied", "chunk-half-committed", "reconcile-deleted"})

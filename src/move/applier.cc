@@ -13,7 +13,7 @@ namespace {
 Legs following(Legs legs, std::size_t table) {
   std::erase_if(legs, [table](const Leg* leg) {
     return leg->follower.copied[table].bounds.empty() ||
-           (leg->follower.unsure.contains(table) && !leg->reconciling);
+           (leg->follower.unsure.contains(table) && !leg->reconciling.contains(table));
   });
   return legs;
 }
@@ -57,7 +57,7 @@ void Applier::apply(std::size_t index, IdentitySet& rows, bool complete) {
   Legs followers = following(legs_, index);
   if (followers.empty() || rows.settle() == 0) return;
   const auto withholds = [index](const Leg* leg) {
-    return leg->withhold && leg->follower.unsure.contains(index);
+    return leg->withhold && leg->reconciling.contains(index);
   };
   const auto copy = [&](bool replace, std::size_t since) {
     rows.each_batch(

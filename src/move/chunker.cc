@@ -125,23 +125,21 @@ std::vector<Stretch> cheapest_walk(const MovingTable& table, pg::Connection& sou
   return by_pages(table, table.source());
 }
 
-Chunker::Chunker(std::vector<Stretch> stretches, double most_bytes)
-    : stretches_(std::move(stretches)), most_bytes_(most_bytes) {}
+Chunker::Chunker(std::vector<Stretch> stretches, double most_bytes, double most_rows)
+    : stretches_(std::move(stretches)), most_bytes_(most_bytes), most_rows_(most_rows) {}
 
 double Chunker::budget(const Stretch& stretch, const ChunkLimit& limit) const {
   const Speed& last = speeds_.at(stretch.leaf != nullptr ? 1 : 0);
   const double growth = std::min(4.0, limit.time / std::max(last.took, Seconds(1e-6)));
-  double bytes = stretch.rereads
-                     ? most_bytes_
-                     : std::min(std::max(last.bytes * growth, smallest_budget), most_bytes_);
+  const double row_bytes = size_of(stretch.table->source()).row_bytes();
+  double bytes = stretch.rereads ? most_bytes_
+                                 : std::min({std::max(last.bytes * growth, smallest_budget),
+                                             most_bytes_, most_rows_ * row_bytes});
   // A cap counts the rows that move, and all of a chunk's rows may. The slack keeps chunks
   // worth their commit where few do.
   constexpr double slack = 4;
   if (limit.bytes > 0) bytes = std::min(bytes, slack * static_cast<double>(limit.bytes));
-  if (limit.rows > 0) {
-    bytes = std::min(bytes, slack * static_cast<double>(limit.rows) *
-                                size_of(stretch.table->source()).row_bytes());
-  }
+  if (limit.rows > 0) bytes = std::min(bytes, slack * static_cast<double>(limit.rows) * row_bytes);
   if (&stretch != &stretches_.back() || stretch.leaf == nullptr || bytes <= small_table)
     return bytes;
   // What is left goes in equal chunks, as many for each lane, so that all end together.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -48,7 +49,7 @@ struct Chunk {
 // thread.
 class Chunker {
  public:
-  Chunker(std::vector<Stretch> stretches, double most_bytes);
+  Chunker(std::vector<Stretch> stretches, double most_bytes, double most_rows = HUGE_VAL);
 
   // Nothing once all has been handed out. May ask `source` where an identity range should end.
   std::optional<Chunk> next(pg::Connection& source, const ChunkLimit& limit);
@@ -71,6 +72,7 @@ class Chunker {
   std::vector<Stretch> stretches_;
   std::size_t current_ = 0;
   double most_bytes_;
+  double most_rows_;
   std::array<Speed, 2> speeds_;  // Of the last chunk by identity, and by pages.
   std::int64_t handed_out_ = 0;
 };

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "catalog/proofs.h"
 #include "move/constraints.h"
 #include "move/follower.h"
 #include "move/lanes.h"
@@ -17,10 +20,14 @@ struct Leg {
   Follower follower;
   ConstraintProbes constraints;
   // Rounds leave unsure tables alone until they are being reconciled.
-  bool reconciling = false;
-  // While this is set, rounds only delete the changed rows of unsure tables, and hand them to it.
-  // Stale rows could clash with them.
+  std::set<std::size_t> reconciling;
+  // While this is set, rounds only delete the changed rows of those, and hand them to it. Stale
+  // rows could clash with them.
   std::function<void(std::size_t table, const IdentitySet&)> withhold;
+  // Tables that reconciling found equal after its repairs, and how long that took. The proof need
+  // not read them again.
+  std::map<std::size_t, catalog::ComparedChunk> compared;
+  Seconds compared_in{};
 
   [[nodiscard]] bool all_copied() const;
   void report_volume() const;

@@ -117,23 +117,24 @@ std::string MovingTable::from(Side side) const {
 }
 
 std::string MovingTable::among(const Batch& batch) const {
-  std::vector<std::string> arrays;
-  std::vector<std::string> aliases;
+  const auto has_array_type = [](const Column& column) {
+    return column.portable && !column.base_type.starts_with('_');
+  };
+  if (identity_.size() == 1 && has_array_type(identity_.front())) {
+    return fmt::format("{} = ANY ({}) AND {}", reference(identity_.front()),
+                       sql::literal(batch.front()), in_slice_unindexed());
+  }
+  std::vector<std::string> columns;
   std::vector<std::string> tests;
   for (std::size_t index = 0; index < identity_.size(); ++index) {
     const Column& column = identity_[index];
-    arrays.push_back(sql::literal(batch.at(index)) + "::text[]");
-    aliases.push_back(fmt::format("c{}", index));
+    columns.push_back(fmt::format("unnest({}::{}[]) AS c{}", sql::literal(batch.at(index)),
+                                  has_array_type(column) ? column.base : "text", index));
     tests.push_back(fmt::format("{0}::{3} {1} u.c{2}::{3}", reference(column), column.equals, index,
                                 column.base));
   }
-  const Column& first = identity_.front();
-  if (identity_.size() == 1 && first.portable && !first.base_type.starts_with('_')) {
-    return fmt::format("{} = ANY ({}) AND {}", reference(first), sql::literal(batch.front()),
-                       in_slice_unindexed());
-  }
-  return fmt::format("EXISTS (SELECT FROM unnest({}) u({}) WHERE {}) AND {}", join(arrays, ", "),
-                     join(aliases, ", "), join(tests, " AND "), in_slice_unindexed());
+  return fmt::format("EXISTS (SELECT FROM (SELECT {}) u WHERE {}) AND {}", join(columns, ", "),
+                     join(tests, " AND "), in_slice_unindexed());
 }
 
 std::string MovingTable::between(const Bound& after, const Bound& through) const {
@@ -144,8 +145,17 @@ std::string MovingTable::between(const Bound& after, const Bound& through) const
        ++shared) {
     tests.push_back(reference(ordered_[shared]) + " = " + sql::literal(after[shared]));
   }
-  if (!after.empty()) tests.push_back(compared(ordered_, shared, ">", after));
-  if (!through.empty()) tests.push_back(compared(ordered_, shared, "<=", through));
+  // The planner takes two row comparisons for unrelated, and might scan the table for each chunk.
+  // Bounds on their first column show it the range.
+  const auto add = [&](const Bound& bound, const char* operation, const char* loosely) {
+    if (bound.empty()) return;
+    tests.push_back(compared(ordered_, shared, operation, bound));
+    if (shared + 1 == ordered_.size()) return;
+    tests.push_back(fmt::format("{} {} {}", reference(ordered_[shared]), loosely,
+                                sql::literal(bound.at(shared))));
+  };
+  add(after, ">", ">=");
+  add(through, "<=", "<=");
   return tests.empty() ? "true" : join(tests, " AND ");
 }
 

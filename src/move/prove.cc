@@ -8,6 +8,7 @@
 
 #include "catalog/routers.h"
 #include "move/chunker.h"
+#include "move/compare.h"
 #include "move/double_read.h"
 #include "move/settings.h"
 #include "move/verdict.h"
@@ -24,22 +25,6 @@ using catalog::Proof;
 
 // The longest that one snapshot serves a table read by pages. Past it, ranges take over.
 constexpr Seconds whole_scan_time(600);
-
-// A row for each value of `route`, or just one without it.
-std::string digest_sql(const Chunk& chunk, Side side, const std::string& route = {}) {
-  return fmt::format(
-      "SELECT place, rows, (total % {0} + {0}) % {0} FROM (SELECT {1} AS place, count(*) AS rows,"
-      " coalesce(sum({2}), 0) AS total {3} {4}) sums",
-      "18446744073709551616", route.empty() ? "0" : route, chunk.stretch.table->row_hash(),
-      chunk.from_where(side), route.empty() ? "" : "GROUP BY 1");
-}
-
-std::vector<Digest> read_digests(const pg::Result& result, std::size_t count = 1) {
-  std::vector<Digest> digests(count);
-  for (const pg::Row row : result)
-    digests.at(row.integer(0)) = {row.integer(1), std::stoull(row.text(2))};
-  return digests;
-}
 
 // One leg's pass, and what is still to be recorded of it.
 struct Pass {
@@ -94,6 +79,10 @@ class Prover {
 
   void run() {
     while (next_table_ < tables_.size()) {
+      if (next_bound_.empty() && compared_already(next_table_)) {
+        take_compared();
+        continue;
+      }
       const std::size_t end = next_bound_.empty() ? end_of_scannable() : next_table_;
       if (end == next_table_) {
         by_ranges(next_table_);
@@ -110,12 +99,28 @@ class Prover {
     return static_cast<double>(tables_[index].source().bytes()) + 1;
   }
 
+  [[nodiscard]] bool compared_already(std::size_t index) const {
+    return std::ranges::all_of(legs_,
+                               [index](const Leg* leg) { return leg->compared.contains(index); });
+  }
+
+  void take_compared() {
+    for (; compared_already(next_table_); ++next_table_) {
+      for (Pass& pass : passes_) {
+        pass.chunks.push_back(std::move(pass.leg->compared.extract(next_table_).mapped()));
+        pass.proof.took += std::exchange(pass.leg->compared_in, {});
+      }
+      done_bytes_ += weight(next_table_);
+    }
+    record();
+  }
+
   // Reading by pages is several times quicker than through an index, but the two sides' pages only
   // add up to the same rows under one snapshot.
   std::size_t end_of_scannable() {
     std::int64_t room = too_slow_ ? 0 : job_.settings().bytes(setting::whole_scan_limit);
     std::size_t end = next_table_;
-    for (; end < tables_.size(); ++end) {
+    for (; end < tables_.size() && !compared_already(end); ++end) {
       std::int64_t largest = tables_[end].source().bytes();
       for (const Pass& pass : passes_) largest = std::max(largest, pass.targets[end].bytes());
       room -= largest;
@@ -147,7 +152,7 @@ class Prover {
   bool by_whole_scans(std::size_t first, std::size_t end) {
     double bytes = 0;
     for (std::size_t index = first; index < end; ++index) {
-      for (Pass& pass : passes_) pass.chunks.push_back({tables_[index].name(), "\"all rows\""});
+      for (Pass& pass : passes_) pass.chunks.push_back({tables_[index].name(), Chunk{}.describe()});
       bytes += weight(index);
     }
     std::deque<Chunker> scans = scans_of(first, end);

@@ -1,10 +1,12 @@
 #include "move/reconcile.h"
 
+#include <algorithm>
 #include <mutex>
 
+#include "catalog/moves.h"
 #include "move/applier.h"
 #include "move/chunker.h"
-#include "move/row_hashes.h"
+#include "move/compare.h"
 #include "move/settings.h"
 #include "os/fault.h"
 #include "os/log.h"
@@ -13,28 +15,56 @@
 namespace ballast::move {
 namespace {
 
-// Stale rows may hold unique values that current rows need, in any chunk. So the first pass only
-// deletes, and remembers which rows to copy again; if those are too many, a second pass finds them.
+// The stale twin of a row whose key changed may be that move's to delete.
+bool shares_target(Job& job) {
+  return std::ranges::any_of(catalog::load_open_moves(job.catalog()), [&job](const auto& other) {
+    return other.id != job.move().id && other.unfinished() && other.to == job.move().to;
+  });
+}
+
+// Repairs each range as it compares it. But where a stale row of any range may hold a unique value
+// that a current row needs, a pass that only deletes comes first. It remembers the rows to copy
+// again, unless they are too many.
 class Reconciler {
  public:
   Reconciler(Rounds& rounds, Leg& leg)
       : rounds_(rounds), leg_(leg), job_(leg.job), missing_(leg.tables.size()) {}
 
   std::int64_t run() {
-    leg_.reconciling = true;
-    leg_.withhold = [this](std::size_t table, const IdentitySet& rows) { remember(table, rows); };
-    pass(leg_.follower.unsure, false);
-    leg_.withhold = {};
-    os::fault_point("reconcile-deleted");
-
-    for (std::size_t table = 0; table < missing_.size(); ++table)
-      rounds_.mark(table, std::exchange(missing_[table], {}));
-    rounds_.run();
-    pass(forgotten_, true);
+    const bool shared = shares_target(job_);
+    std::set<std::size_t> in_place;
+    for (const std::size_t index : leg_.follower.unsure) {
+      const MovingTable& table = leg_.tables[index];
+      const bool may_clash = shared || table.rows_may_clash_in(table.target());
+      (may_clash ? leg_.reconciling : in_place).insert(index);
+    }
+    if (!leg_.reconciling.empty()) delete_then_copy();
+    in_place.insert(forgotten_.begin(), forgotten_.end());
+    leg_.reconciling = leg_.follower.unsure;
+    const auto began = Clock::now();
+    pass(in_place, true);
+    leg_.compared_in = Clock::now() - began;
+    leg_.reconciling.clear();
+    // The proof reads the other tables for itself, and names whatever differs.
+    std::erase_if(leg_.compared, [this](const auto& entry) {
+      const auto& [index, compared] = entry;
+      return compared.source != compared.target || leg_.constraints.any(index) ||
+             !leg_.follower.copied[index].complete(leg_.tables[index]);
+    });
     return repaired_;
   }
 
  private:
+  void delete_then_copy() {
+    leg_.withhold = [this](std::size_t table, const IdentitySet& rows) { remember(table, rows); };
+    pass(leg_.reconciling, false);
+    leg_.withhold = {};
+    os::fault_point("reconcile-deleted");
+    for (std::size_t table = 0; table < missing_.size(); ++table)
+      rounds_.mark(table, std::exchange(missing_[table], {}));
+    rounds_.run();
+  }
+
   void pass(const std::set<std::size_t>& tables, bool refill) {
     std::vector<Stretch> stretches;
     stretches.reserve(tables.size());
@@ -43,7 +73,8 @@ class Reconciler {
       stretches.push_back(by_identity(leg_.tables[index], job_.control(Side::source)));
     }
     Chunker chunker(std::move(stretches),
-                    static_cast<double>(job_.settings().bytes(setting::chunk_size)));
+                    static_cast<double>(job_.settings().bytes(setting::chunk_size)),
+                    rows_per_comparison);
     const double total = std::max(chunker.bytes_left(), 1.0);
     while (!chunker.exhausted()) {
       rounds_.run_lanes([&](Lane& lane) {
@@ -64,28 +95,38 @@ class Reconciler {
   pg::Volume repair(Lane& lane, const Chunk& chunk, bool refill) {
     const MovingTable& table = *chunk.stretch.table;
     const auto index = static_cast<std::size_t>(&table - leg_.tables.data());
-    HashCursor source(lane.source(), "SAVEPOINT chunk;", table,
-                      chunk.from_where() + " AND " + leg_.follower.copied[index].sql(table));
-    HashCursor target(lane.target(job_), job_.begin_changes(Side::target), table,
-                      chunk.from_where(Side::target));
+    pg::Connection& target = lane.target(job_);
     pg::Volume copied;
-    IdentitySet differing;
-    merge_hashes(
-        source, target, [](std::int64_t) {},
-        [&](const HashCursor& row) {
-          row.add_to(differing, table.identity().size());
-          if (differing.bytes() > (1U << 20U))
-            copied += mend(lane, index, std::exchange(differing, {}), refill);
-        });
-    copied += mend(lane, index, std::move(differing), refill);
-    lane.ask_both(job_, "ROLLBACK TO chunk; RELEASE chunk", "COMMIT");
+    bool mended = false;
+    Compared compared =
+        compare_rows(table,
+                     {lane.source(), "SAVEPOINT chunk;",
+                      chunk.from_where() + " AND " + leg_.follower.copied[index].sql(table)},
+                     {target, job_.begin_changes(Side::target), chunk.from_where(Side::target)},
+                     [&](IdentitySet rows) {
+                       copied += mend(lane, index, std::move(rows), refill);
+                       mended = true;
+                     });
+    // The table stays unsure until a later commit, which flushes this one.
+    lane.ask_both(job_, "ROLLBACK TO chunk; RELEASE chunk",
+                  "SET LOCAL synchronous_commit = off; COMMIT");
+    if (!refill) return copied;
+    os::fault_point("reconcile-mended");
+    // The source stands still at its snapshot, but a repair is never taken on trust.
+    if (mended)
+      compared.target = read_digests(target.execute(digest_sql(chunk, Side::target))).front();
+    const std::scoped_lock lock(mutex_);
+    catalog::ComparedChunk& whole =
+        leg_.compared.try_emplace(index, catalog::ComparedChunk{table.name(), Chunk{}.describe()})
+            .first->second;
+    whole.source += compared.source;
+    whole.target += compared.target;
     return copied;
   }
 
   pg::Volume mend(Lane& lane, std::size_t index, IdentitySet rows, bool refill) {
     const MovingTable& table = leg_.tables[index];
     const auto count = static_cast<std::int64_t>(rows.settle());
-    if (count == 0) return {};
     job_.check();
     lane.ask_both(job_, prefer_index_sql, prefer_index_sql);
     pg::Volume copied;
@@ -96,10 +137,9 @@ class Reconciler {
         lane.target(job_).execute(table.delete_among(batch));
       }
     });
-    if (!refill) {
-      remember(index, rows);
-      repaired_ += count;
-    }
+    if (!refill) remember(index, rows);
+    // A second pass only copies what the first has counted.
+    if (!refill || !forgotten_.contains(index)) repaired_ += count;
     return copied;
   }
 

@@ -69,8 +69,9 @@ class Rounds {
 };
 
 // For statements that look up many rows by identity: the planner cannot know how few they are.
+// Without hashing it sorts the identities, and so goes through the index in order.
 inline constexpr const char* prefer_index_sql =
     "SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off;"
-    "SET LOCAL enable_mergejoin = off;";
+    "SET LOCAL enable_mergejoin = off; SET LOCAL enable_hashagg = off;";
 
 }  // namespace ballast::move

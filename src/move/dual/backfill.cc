@@ -8,7 +8,7 @@
 #include "core/sql_text.h"
 #include "core/text.h"
 #include "move/chunker.h"
-#include "move/row_hashes.h"
+#include "move/compare.h"
 #include "move/settings.h"
 #include "move/verdict.h"
 #include "os/fault.h"
@@ -56,7 +56,8 @@ void walk(Leg& leg, std::size_t index, const Bound& start,
   Job& job = leg.job;
   Stretch stretch = by_identity(leg.tables[index], job.control(Side::source));
   stretch.start = start;
-  Chunker chunker({stretch}, static_cast<double>(job.settings().bytes(setting::chunk_size)));
+  Chunker chunker({stretch}, static_cast<double>(job.settings().bytes(setting::chunk_size)),
+                  rows_per_comparison);
   Lanes lanes(job);
   while (!chunker.exhausted()) {
     job.wait_while_held();
@@ -108,14 +109,10 @@ class Comparison {
  private:
   IdentitySet look(const std::string& on_source, const std::string& on_target) {
     IdentitySet differing;
-    HashCursor source(lane_.source(), "BEGIN;", table_, on_source);
-    HashCursor target(lane_.target(job_), "BEGIN;", table_, on_target);
-    merge_hashes(
-        source, target,
-        [this](std::int64_t hash) {
-          equal += {1, static_cast<std::uint64_t>(hash)};
-        },
-        [&](const HashCursor& row) { row.add_to(differing, table_.identity().size()); });
+    equal += compare_rows(table_, {lane_.source(), "BEGIN;", on_source},
+                          {lane_.target(job_), "BEGIN;", on_target},
+                          [&differing](const IdentitySet& rows) { differing.add(rows); })
+                 .shared;
     lane_.ask_both(job_, "COMMIT", "COMMIT");
     return differing;
   }

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "catalog/proofs.h"
+#include "move/chunker.h"
+
+// The two ways to compare rows: by their digest, and one by one.
+namespace ballast::move {
+
+// Gives a row for each value of `route`, or just one without it.
+[[nodiscard]] std::string digest_sql(const Chunk& chunk, Side side, const std::string& route = {});
+[[nodiscard]] std::vector<catalog::Digest> read_digests(const pg::Result& result,
+                                                        std::size_t routes = 1);
+
+// Some rows of one side. `begin` opens a transaction or a savepoint, which the caller ends.
+struct Selection {
+  pg::Connection& connection;
+  std::string begin;
+  std::string from_where;
+};
+
+struct Compared {
+  catalog::Digest source;
+  catalog::Digest target;
+  catalog::Digest shared;  // The rows that both have.
+};
+
+// compare_rows() takes any number, but is quickest for up to about this many.
+inline constexpr double rows_per_comparison = 60'000;
+
+// Hands the identities of the rows that only one side has to `differing`, in sets of a bounded
+// size. That may use both connections.
+Compared compare_rows(const MovingTable& table, const Selection& source, const Selection& target,
+                      const std::function<void(IdentitySet)>& differing);
+
+}  // namespace ballast::move

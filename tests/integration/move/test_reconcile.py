@@ -1,0 +1,132 @@
+"""Comparing a copy row by row, repairing it, and what that counts for in the proof."""
+
+import pytest
+
+from harness import rows, wait_until
+from tests.integration.move.support import (
+    IN_RANGE, MOVE, ROLLBACK, adopt, behind_the_fence, frozen_at, kill_at, recorded)
+
+
+def assert_rolled_back(fleet, tables=("t",)):
+    """The fence has kept b's rows as they were, and the proof on record has counted them all."""
+    assert fleet.owner(150) == "a"
+    for table in tables:
+        expected = rows(fleet["b"], table, IN_RANGE)
+        assert rows(fleet["a"], table, IN_RANGE) == expected
+        assert fleet.catalog.sql(
+            "SELECT sum(source_rows), sum(target_rows) FROM ballast.proof_chunk"
+            " WHERE proof = (SELECT max(id) FROM ballast.proof) AND table_name = %s",
+            table) == [(expected.total(), expected.total())]
+
+
+def test_a_repaired_range_is_read_again_for_the_proof(fleet):
+    fleet.run(*MOVE)
+    fleet["b"].sql("UPDATE t SET v = 'new' WHERE k = 150")
+    with frozen_at(fleet, "reconcile-mended", ROLLBACK) as worker:
+        behind_the_fence(fleet["a"], "UPDATE t SET v = 'damaged' WHERE k = 150 AND id = 1")
+    assert worker.wait(check=False).returncode == 1 and "differs in chunk" in worker.stderr
+    assert fleet.owner(150) == "b"
+
+
+def test_a_table_that_was_repaired_in_place_needs_no_further_pass(fleet):
+    fleet.set(chunk_size="16kB")
+    fleet.run(*MOVE)
+    fleet["b"].sql("""UPDATE t SET v = 'new' WHERE k = 150; DELETE FROM t WHERE k IN (100, 199);
+                      UPDATE t SET k = 101, id = 99 WHERE k = 198 AND id = 1""")
+    fleet.run(*ROLLBACK, fault="chunk-compared:kill")
+    assert recorded(fleet, "rows_repaired") == 17
+    assert_rolled_back(fleet)
+
+
+def test_what_a_killed_worker_compared_is_not_taken_for_proof(fleet):
+    fleet.run(*MOVE)
+    kill_at(fleet, "reconciled", ROLLBACK)
+    behind_the_fence(fleet["a"], "UPDATE t SET v = 'damaged' WHERE k = 150 AND id = 1")
+    assert "differs in chunk" in fleet.fails(*ROLLBACK)
+    assert fleet.owner(150) == "b"
+
+
+def test_repairs_that_a_crash_of_the_target_loses_are_made_again(lab):
+    fleet = lab.standard_fleet(private=True, catalog=lab.database())
+    fleet["a"].server.configure({"wal_writer_delay": "10s"})
+    fleet.run(*MOVE)
+    fleet["b"].sql("UPDATE t SET v = 'new' WHERE k = 150")
+    with frozen_at(fleet, "reconcile-chunk", ROLLBACK) as worker:
+        assert rows(fleet["a"], "t", "v = 'new'").total() == 5
+        fleet["a"].server.restart(crash=True)
+        assert not rows(fleet["a"], "t", "v = 'new'")
+    worker.wait()
+    assert_rolled_back(fleet)
+
+
+@pytest.mark.parametrize("step", ["reconcile-chunk", "reconcile-deleted", "reconcile-mended"])
+@pytest.mark.parametrize("killed", [False, True])
+def test_tables_with_and_without_a_second_unique_index_change_meanwhile(lab, step, killed):
+    tables = ("t", "u", "v")
+    fleet = adopt(lab.fleet("a", "b"), """
+        CREATE TABLE t (k bigint PRIMARY KEY, code int, filler text);
+        CREATE TABLE u (LIKE t INCLUDING ALL, UNIQUE (code));
+        CREATE TABLE v (LIKE t INCLUDING ALL)""", """
+        INSERT INTO t SELECT k, k, repeat('v', 1000) FROM keys;
+        INSERT INTO u TABLE t; INSERT INTO v TABLE t""", tables)
+
+    def swap_codes(where):
+        for table in tables:
+            fleet["b"].sql(f"UPDATE {table} SET code = -code WHERE {IN_RANGE} AND {where};"
+                           f"UPDATE {table} SET code = 299 + code WHERE code < 0")
+
+    fleet.set(chunk_size="16kB")
+    fleet.run(*MOVE)
+    swap_codes("k IN (110, 189)")
+    if killed:
+        kill_at(fleet, step, ROLLBACK)
+        swap_codes("k IN (100, 199)")
+        fleet.run(*ROLLBACK)
+    else:
+        with frozen_at(fleet, step, ROLLBACK) as worker:
+            swap_codes("k IN (100, 199)")
+        worker.wait()
+    assert_rolled_back(fleet, tables)
+
+
+def test_identities_that_a_copy_must_escape(lab):
+    fleet = adopt(lab.fleet("a", "b"),
+                  "CREATE TABLE t (k bigint, name text, raw bytea, n int, PRIMARY KEY (k, name, raw))",
+                  r"""INSERT INTO t SELECT k, name, convert_to(name, 'UTF8'), 0 FROM keys, unnest(
+                      ARRAY['', '\N', '\.', '\', 'NULL', '"é,{', E'a\tb\n', E'\b\f\r\013\001']) name""")
+    fleet.run(*MOVE)
+    fleet["b"].sql("UPDATE t SET n = 1 WHERE k = 150; DELETE FROM t WHERE k = 151")
+    fleet.run(*ROLLBACK)
+    assert recorded(fleet, "rows_repaired") == 16
+    assert_rolled_back(fleet)
+
+
+@pytest.mark.parametrize("change", ["UPDATE t SET n = 7 WHERE k = 150", "DELETE FROM t WHERE k < 190"])
+def test_a_table_that_no_index_can_cut_into_chunks(lab, change):
+    fleet = adopt(lab.fleet("a", "b"),
+                  "CREATE TABLE t (k bigint, n int); ALTER TABLE t REPLICA IDENTITY FULL",
+                  f"INSERT INTO t SELECT k, n % 2 FROM keys, generate_series(1, 2600) n WHERE {IN_RANGE}")
+    fleet.run(*MOVE)
+    fleet["b"].sql(change)
+    fleet["a"].server.admin.sql(f"ALTER DATABASE {fleet['a'].name} SET log_statement = 'all'")
+    logged = len(fleet["a"].server.log)
+    fleet.run(*ROLLBACK)
+    assert "FROM walk" in fleet["a"].server.log[logged:], "the server never had to sort"
+    assert_rolled_back(fleet)
+
+
+def test_no_range_of_a_large_slice_scans_its_table(lab):
+    def scans():
+        wait_until(lambda: not fleet["b"].superuser.sql(
+            "SELECT FROM pg_stat_activity WHERE datname = current_database()"
+            " AND application_name ~ '^ballast .*move'"), "ballast's sessions to end")
+        return fleet["b"].value("SELECT seq_scan FROM pg_stat_user_tables WHERE relname = 't'")
+
+    fleet = lab.standard_fleet(rows_per_key=500)
+    fleet.run(*MOVE)
+    fleet.set(chunk_size="256kB")
+    fleet["b"].sql(f"ANALYZE t; ALTER DATABASE {fleet['b'].name} SET random_page_cost = 10")
+    before = scans()
+    fleet.run(*ROLLBACK)
+    assert scans() == before
+    assert_rolled_back(fleet)
