@@ -1,5 +1,7 @@
 #include "shard/feeds.h"
 
+#include <fmt/core.h>
+
 #include "core/sql_text.h"
 #include "core/table_arrays.h"
 #include "core/whole_tables.h"
@@ -52,16 +54,21 @@ constexpr const char* bucket_sequences_sql = R"(
   SELECT seqrelid::regclass FROM uses JOIN pg_sequence ON seqrelid = sequence
   GROUP BY seqrelid HAVING count(DISTINCT bucket) = 1 AND count(bucket) = count(*))";
 
+// A plain SELECT does not wait for an ALTER SEQUENCE, and may then find the old file emptied. The
+// function takes the lock that nextval() does.
 void read_values(pg::Connection& connection, const std::vector<Sequence*>& sequences) {
   std::vector<std::string> reads;
   reads.reserve(sequences.size());
   for (const Sequence* const sequence : sequences) {
-    reads.push_back("SELECT last_value, is_called FROM " + sequence->name);
+    reads.push_back(
+        fmt::format("SELECT pg_sequence_last_value({}); SELECT last_value, is_called FROM {}",
+                    sql::literal(sequence->name), sequence->name));
   }
-  auto sequence = sequences.begin();
-  for (const pg::Result& value : execute_in_batches(connection, reads)) {
-    (*sequence)->last_value = value[0].integer(0);
-    (*sequence++)->called = value[0].boolean(1);
+  const std::vector<pg::Result> results = execute_in_batches(connection, reads);
+  for (std::size_t index = 0; index < sequences.size(); ++index) {
+    const pg::Row value = results.at(2 * index + 1)[0];
+    sequences[index]->last_value = value.integer(0);
+    sequences[index]->called = value.boolean(1);
   }
 }
 
