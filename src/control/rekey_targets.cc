@@ -50,25 +50,30 @@ Findings nullable_keys(const Fleet& fleet, pg::Connection& shard) {
   return findings;
 }
 
+Error occupied(const pg::Connection& fresh, const std::string& why) {
+  return {ErrorKind::refused, fmt::format("cannot rekey onto {}: {}", fresh.label(), why), "",
+          "Give each new shard an empty database of its own."};
+}
+
+void require_no_rows(const Fleet& fleet, pg::Connection& fresh) {
+  for (const shard::Table& table : shard::describe_tables(fresh, fleet.tables)) {
+    if (table.oid != 0 && !fresh.execute("SELECT FROM " + table.name.sql() + " LIMIT 1").empty())
+      throw occupied(fresh, fmt::format("table \"{}\" has rows", table.name.display()));
+  }
+}
+
 // It may hold what an earlier try left, as long as that is no row.
 void require_vacant(const Fleet& fleet, pg::Connection& fresh) {
   require_supported(fresh);
-  const auto refuse = [&fresh](const std::string& why) {
-    return Error(ErrorKind::refused, fmt::format("cannot rekey onto {}: {}", fresh.label(), why),
-                 "", "Give each new shard an empty database of its own.");
-  };
-  if (catalog::installed(fresh)) throw refuse("its database holds a catalog");
+  if (catalog::installed(fresh)) throw occupied(fresh, "its database holds a catalog");
   if (const auto identity = shard::identity(fresh)) {
     if (identity->fleet != fleet.id || shard_in_use(fresh))
-      throw refuse(
-          fmt::format("its database is shard \"{}\" of fleet {}", identity->name, identity->fleet));
+      throw occupied(fresh, fmt::format("its database is shard \"{}\" of fleet {}", identity->name,
+                                        identity->fleet));
   } else {
     require_no_own_schema(fresh);
   }
-  for (const shard::Table& table : shard::describe_tables(fresh, fleet.tables)) {
-    if (table.oid != 0 && !fresh.execute("SELECT FROM " + table.name.sql() + " LIMIT 1").empty())
-      throw refuse(fmt::format("table \"{}\" has rows", table.name.display()));
-  }
+  require_no_rows(fleet, fresh);
 }
 
 // Rows of one old key may land on any new shard, so no two may issue the same value. The cutover
@@ -107,9 +112,11 @@ void furnish(const Fleet& fleet, std::size_t place, pg::Connection& model, pg::C
   shard::refuse_if_blocked("rekey", shard::preflight_adoption(fleet, fresh));
   copy_reference_tables(fleet, model, fresh);
   interleave_sequences(fleet, static_cast<std::int64_t>(place), model, fresh);
+  // A row that got in before the fence would belong to no move, and no proof would see it.
+  shard::fence_new_tables(fresh, fleet.tables);
+  require_no_rows(fleet, fresh);
   transaction.commit();
   os::fault_point("rekey.furnished");
-  shard::install_fence(fresh, fleet.tables);
 }
 
 }  // namespace

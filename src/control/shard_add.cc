@@ -106,6 +106,8 @@ bool furnish(const Fleet& fleet, const Map& map, const std::string& name, bool r
   shard::refuse_if_blocked("add the shard", shard::preflight_adoption(fleet, fresh));
   copy_reference_tables(fleet, model_among(shards), fresh);
   place_sequences(fleet, shards, fresh);
+  // So that no write gets into the new tables before their fence does.
+  if (bare) shard::fence_new_tables(fresh, shard::unfenced(fresh, fleet.tables));
   transaction.commit();
   return bare;
 }

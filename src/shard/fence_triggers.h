@@ -23,7 +23,7 @@ void alter_gently(pg::Connection& connection, const TableName& table, const std:
 // Call outside a transaction; fails as alter_gently() does.
 void install_fence(pg::Connection& connection, const std::vector<ShardedTable>& tables);
 
-// The same inside a transaction, for tables that it has created.
+// The same inside a transaction, for tables that no application uses yet.
 void fence_new_tables(pg::Connection& connection, const std::vector<ShardedTable>& tables);
 
 // Takes every trigger of ballast off the tables and their partitions.

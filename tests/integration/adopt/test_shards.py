@@ -206,3 +206,13 @@ def test_replace_says_what_a_lagging_standby_lost(replicated):
     successor.sql("INSERT INTO t VALUES (150, -1), (249, -1)")
     fleet.run("cleanup", "2", "--grace", "0", check=False)
     assert fleet["a"].value("SELECT count(*) FROM t WHERE k BETWEEN 100 AND 199") == 500
+
+
+def test_a_new_shard_s_tables_appear_together_with_their_fence(lab):
+    fleet = lab.standard_fleet()
+    fresh = lab.database()
+    worker = fleet.spawn("shard", "add", "c", fresh.url, fault="shard-add.furnished:stop")
+    worker.wait_frozen()
+    assert_refuses(fresh, "INSERT INTO t VALUES (150, 1, 'early')")
+    worker.thaw()
+    worker.wait()

@@ -227,6 +227,15 @@ def test_a_new_column_under_load_and_the_old_shards_are_emptied(lab, orders):
     fleet.run("plan")
 
 
+def test_no_row_gets_onto_a_new_shard_before_its_fence(rehashed):
+    with frozen_at(rehashed, "rekey.furnished", REKEY) as worker:
+        assert not accepts_writes(rehashed["x"])
+        rehashed["y"].sql("INSERT INTO t VALUES (150, 99, 'early')")
+    assert worker.wait(check=False).returncode == 1
+    assert 'shard "y": table "t" has rows' in worker.stderr
+    assert owners(rehashed) == set("ab") and rows(rehashed["y"]).total() == 1
+
+
 def test_identities_that_would_collide_are_named_and_nothing_switches(lab):
     fleet = lab.fleet("a", "b")
     fleet.everywhere("CREATE TABLE t (k int NOT NULL, id int PRIMARY KEY)")
