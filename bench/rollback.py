@@ -9,9 +9,11 @@ from bench.ledger import MOVED, MOVED_SQL, Ledger
 from harness import Lab
 
 
-def there_and_back(ledger: Ledger) -> Figures:
+def there_and_back(ledger: Ledger, by_ranges: bool) -> Figures:
     with ledger.trial() as trial:
         trial.adopt()
+        if by_ranges:
+            trial.fleet.set(whole_scan_limit="0")
         start = time.monotonic()
         trial.fleet.run("move", f"..{MOVED}", "--to", "b")
         forward = time.monotonic() - start
@@ -29,10 +31,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=3_000_000)
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--by-ranges", action="store_true",
+                        help="prove the table as one past whole_scan_limit")
     options = parser.parse_args()
     with Lab(durable=True) as lab:
-        report(contest([partial(there_and_back, Ledger(lab, options.rows))], options.runs),
-               {"times as fast": ("move, s", "rollback, s")})
+        entry = partial(there_and_back, Ledger(lab, options.rows), options.by_ranges)
+        report(contest([entry], options.runs), {"times as fast": ("move, s", "rollback, s")})
 
 
 if __name__ == "__main__":

@@ -101,7 +101,7 @@ class Departure {
       stopped_ =
           fence_
               ->execute(fmt::format("SET LOCAL lock_timeout = {}; SET idle_session_timeout = {}; "
-                                    "SELECT pg_advisory_lock({}, {}); SELECT {}",
+                                    "SELECT pg_advisory_lock({}, {}); {}",
                                     whole_milliseconds(patience), whole_milliseconds(pause_limit_),
                                     shard::lock_class, job_.move().id, headroom_))[0]
               .boolean(0);

@@ -25,7 +25,7 @@ struct Leg {
   // rows could clash with them.
   std::function<void(std::size_t table, const IdentitySet&)> withhold;
   // Tables that reconciling found equal after its repairs, and how long that took. The proof need
-  // not read them again.
+  // not read their ranges again.
   std::map<std::size_t, catalog::ComparedChunk> compared;
   Seconds compared_in{};
 

@@ -26,6 +26,13 @@ using catalog::Proof;
 // The longest that one snapshot serves a table read by pages. Past it, ranges take over.
 constexpr Seconds whole_scan_time(600);
 
+bool cheaper_by_pages(const MovingTable& table, Job& job) {
+  const std::vector<Stretch> walk =
+      cheapest_walk(table, job.control(Side::source),
+                    static_cast<double>(job.settings().bytes(setting::chunk_size)));
+  return walk.empty() || walk.front().leaf != nullptr;
+}
+
 // One leg's pass, and what is still to be recorded of it.
 struct Pass {
   Leg* leg = nullptr;
@@ -79,12 +86,10 @@ class Prover {
 
   void run() {
     while (next_table_ < tables_.size()) {
-      if (next_bound_.empty() && compared_already(next_table_)) {
-        take_compared();
-        continue;
-      }
       const std::size_t end = next_bound_.empty() ? end_of_scannable() : next_table_;
-      if (end == next_table_) {
+      if (end == next_table_ && next_bound_.empty() && compared_already(end)) {
+        take_compared(end);
+      } else if (end == next_table_) {
         by_ranges(next_table_);
       } else if (!by_whole_scans(next_table_, end)) {
         too_slow_ = job_.held().empty();
@@ -104,14 +109,14 @@ class Prover {
                                [index](const Leg* leg) { return leg->compared.contains(index); });
   }
 
-  void take_compared() {
-    for (; compared_already(next_table_); ++next_table_) {
-      for (Pass& pass : passes_) {
-        pass.chunks.push_back(std::move(pass.leg->compared.extract(next_table_).mapped()));
-        pass.proof.took += std::exchange(pass.leg->compared_in, {});
-      }
-      done_bytes_ += weight(next_table_);
+  // Reconciling has read the very ranges that by_ranges() would.
+  void take_compared(std::size_t index) {
+    for (Pass& pass : passes_) {
+      pass.chunks.push_back(pass.leg->compared.at(index));
+      pass.proof.took += std::exchange(pass.leg->compared_in, {});
     }
+    ++next_table_;
+    done_bytes_ += weight(index);
     record();
   }
 
@@ -120,13 +125,11 @@ class Prover {
   std::size_t end_of_scannable() {
     std::int64_t room = too_slow_ ? 0 : job_.settings().bytes(setting::whole_scan_limit);
     std::size_t end = next_table_;
-    for (; end < tables_.size() && !compared_already(end); ++end) {
+    for (; end < tables_.size(); ++end) {
       std::int64_t largest = tables_[end].source().bytes();
       for (const Pass& pass : passes_) largest = std::max(largest, pass.targets[end].bytes());
       room -= largest;
-      const std::vector<Stretch> walk =
-          cheapest_walk(tables_[end], job_.control(Side::source), chunk_bytes_);
-      if (room < 0 || (!walk.empty() && walk.front().leaf == nullptr)) break;
+      if (room < 0 || !cheaper_by_pages(tables_[end], job_)) break;
     }
     return end;
   }
@@ -327,6 +330,12 @@ DoubleReads double_read_once(Lane& lane, const Leg& leg, bool with_sample) {
 }
 
 }  // namespace
+
+bool proved_by_ranges(const MovingTable& table, Job& job) {
+  return std::max(table.source().bytes(), table.target().bytes()) >
+             job.settings().bytes(setting::whole_scan_limit) ||
+         !cheaper_by_pages(table, job);
+}
 
 void prove(Rounds& rounds, const Legs& legs, bool afresh) {
   // A range means the same only on targets that order rows alike.

@@ -7,6 +7,7 @@
 #include "move/applier.h"
 #include "move/chunker.h"
 #include "move/compare.h"
+#include "move/prove.h"
 #include "move/settings.h"
 #include "os/fault.h"
 #include "os/log.h"
@@ -32,29 +33,34 @@ class Reconciler {
 
   std::int64_t run() {
     const bool shared = shares_target(job_);
+    const std::vector<shard::Table> targets =
+        shard::describe_tables(job_.control(Side::target), job_.tables(Side::target));
     std::set<std::size_t> in_place;
     for (const std::size_t index : leg_.follower.unsure) {
       const MovingTable& table = leg_.tables[index];
-      const bool may_clash = shared || table.rows_may_clash_in(table.target());
-      (may_clash ? leg_.reconciling : in_place).insert(index);
+      // Rows that share an identity would be copied again for each of them that differs.
+      const bool at_once =
+          !shared && table.identity_is_unique() && !table.rows_may_clash_in(targets[index]);
+      (at_once ? in_place : leg_.reconciling).insert(index);
     }
     if (!leg_.reconciling.empty()) delete_then_copy();
     in_place.insert(forgotten_.begin(), forgotten_.end());
-    leg_.reconciling = leg_.follower.unsure;
-    const auto began = Clock::now();
-    pass(in_place, true);
-    leg_.compared_in = Clock::now() - began;
-    leg_.reconciling.clear();
-    // The proof reads the other tables for itself, and names whatever differs.
-    std::erase_if(leg_.compared, [this](const auto& entry) {
-      const auto& [index, compared] = entry;
-      return compared.source != compared.target || leg_.constraints.any(index) ||
-             !leg_.follower.copied[index].complete(leg_.tables[index]);
-    });
+    repair_in_place(in_place);
     return repaired_;
   }
 
  private:
+  void repair_in_place(const std::set<std::size_t>& tables) {
+    const auto began = Clock::now();
+    leg_.reconciling = leg_.follower.unsure;
+    pass(tables, true);
+    leg_.reconciling.clear();
+    leg_.compared_in = Clock::now() - began;
+    // The proof reads such a table for itself, and names the range that differs.
+    std::erase_if(leg_.compared,
+                  [](const auto& entry) { return entry.second.source != entry.second.target; });
+  }
+
   void delete_then_copy() {
     leg_.withhold = [this](std::size_t table, const IdentitySet& rows) { remember(table, rows); };
     pass(leg_.reconciling, false);
@@ -69,8 +75,13 @@ class Reconciler {
     std::vector<Stretch> stretches;
     stretches.reserve(tables.size());
     for (const std::size_t index : tables) {
-      if (leg_.follower.copied[index].bounds.empty()) continue;
-      stretches.push_back(by_identity(leg_.tables[index], job_.control(Side::source)));
+      const MovingTable& table = leg_.tables[index];
+      const Copied& copied = leg_.follower.copied[index];
+      if (copied.bounds.empty()) continue;
+      stretches.push_back(by_identity(table, job_.control(Side::source)));
+      if (refill && copied.complete(table) && !leg_.constraints.any(index) &&
+          proved_by_ranges(table, job_))
+        leg_.compared[index] = {table.name(), Chunk{}.describe()};
     }
     Chunker chunker(std::move(stretches),
                     static_cast<double>(job_.settings().bytes(setting::chunk_size)),
@@ -110,17 +121,15 @@ class Reconciler {
     // The table stays unsure until a later commit, which flushes this one.
     lane.ask_both(job_, "ROLLBACK TO chunk; RELEASE chunk",
                   "SET LOCAL synchronous_commit = off; COMMIT");
-    if (!refill) return copied;
     os::fault_point("reconcile-mended");
+    const auto whole = leg_.compared.find(index);
+    if (whole == leg_.compared.end()) return copied;
     // The source stands still at its snapshot, but a repair is never taken on trust.
     if (mended)
       compared.target = read_digests(target.execute(digest_sql(chunk, Side::target))).front();
     const std::scoped_lock lock(mutex_);
-    catalog::ComparedChunk& whole =
-        leg_.compared.try_emplace(index, catalog::ComparedChunk{table.name(), Chunk{}.describe()})
-            .first->second;
-    whole.source += compared.source;
-    whole.target += compared.target;
+    whole->second.source += compared.source;
+    whole->second.target += compared.target;
     return copied;
   }
 

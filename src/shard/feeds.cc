@@ -1,7 +1,5 @@
 #include "shard/feeds.h"
 
-#include <fmt/core.h>
-
 #include "core/sql_text.h"
 #include "core/table_arrays.h"
 #include "core/whole_tables.h"
@@ -54,15 +52,12 @@ constexpr const char* bucket_sequences_sql = R"(
   SELECT seqrelid::regclass FROM uses JOIN pg_sequence ON seqrelid = sequence
   GROUP BY seqrelid HAVING count(DISTINCT bucket) = 1 AND count(bucket) = count(*))";
 
-// A plain SELECT does not wait for an ALTER SEQUENCE, and may then find the old file emptied. The
-// function takes the lock that nextval() does.
 void read_values(pg::Connection& connection, const std::vector<Sequence*>& sequences) {
   std::vector<std::string> reads;
   reads.reserve(sequences.size());
   for (const Sequence* const sequence : sequences) {
-    reads.push_back(
-        fmt::format("SELECT pg_sequence_last_value({}); SELECT last_value, is_called FROM {}",
-                    sql::literal(sequence->name), sequence->name));
+    reads.push_back(hold_sequence_sql(sequence->name) + "SELECT last_value, is_called FROM " +
+                    sequence->name);
   }
   const std::vector<pg::Result> results = execute_in_batches(connection, reads);
   for (std::size_t index = 0; index < sequences.size(); ++index) {
@@ -86,6 +81,10 @@ Sequence sequence_at(const pg::Row& row, int name) {
 }
 
 }  // namespace
+
+std::string hold_sequence_sql(const std::string& sequence) {
+  return "SELECT pg_sequence_last_value(" + sql::literal(sequence) + ");";
+}
 
 std::vector<Feed> describe_feeds(pg::Connection& connection, const Fleet& fleet) {
   return describe_feeds(connection, fleet.tables);

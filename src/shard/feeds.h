@@ -42,4 +42,8 @@ struct Feed {
 // in something of its own.
 [[nodiscard]] const Feed* rival_of(const Feed& feed, const std::vector<Feed>& others);
 
+// Takes the lock that nextval() does. Without it a SELECT from the sequence does not wait for an
+// ALTER SEQUENCE, and may find the old file emptied.
+[[nodiscard]] std::string hold_sequence_sql(const std::string& sequence);
+
 }  // namespace ballast::shard

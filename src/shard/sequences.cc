@@ -103,13 +103,15 @@ std::vector<SequenceMark> advance_sequences(const Fleet& fleet, pg::Connection& 
 }
 
 std::string headroom_left_sql(const std::vector<SequenceMark>& marks) {
-  std::string condition = "(true";
+  std::string locks;
+  std::string condition = "true";
   for (const SequenceMark& mark : marks) {
+    locks += hold_sequence_sql(mark.sequence);
     condition += fmt::format(
         " AND (SELECT last_value {0} {1} OR (last_value = {1} AND NOT is_called) FROM {2})",
         mark.ascending ? "<" : ">", mark.limit, mark.sequence);
   }
-  return condition + ")";
+  return locks + "SELECT " + condition;
 }
 
 }  // namespace ballast::shard

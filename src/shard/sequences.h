@@ -28,8 +28,8 @@ struct SequenceMark {
                                                           pg::Connection& target,
                                                           bool every = false);
 
-// A boolean expression for the source, to be true once the slice's writers are stopped. If it is
-// false, let them go on, and start again from advance_sequences().
+// Statements for the source that end in a boolean, to be true once the slice's writers are stopped.
+// If it is false, let them go on, and start again from advance_sequences().
 [[nodiscard]] std::string headroom_left_sql(const std::vector<SequenceMark>& marks);
 
 }  // namespace ballast::shard

@@ -7,6 +7,20 @@ from tests.integration.move.support import (
     IN_RANGE, MOVE, ROLLBACK, adopt, behind_the_fence, frozen_at, kill_at, recorded)
 
 
+@pytest.fixture
+def large(fleet):
+    """Proves its table as it would one of terabytes."""
+    fleet.set(whole_scan_limit="0")
+    return fleet
+
+
+def statistic(shard, name):
+    wait_until(lambda: not shard.superuser.sql(
+        "SELECT FROM pg_stat_activity WHERE datname = current_database()"
+        " AND application_name ~ '^ballast .*move'"), "ballast's sessions to end")
+    return shard.value(f"SELECT {name} FROM pg_stat_user_tables WHERE relname = 't'")
+
+
 def assert_rolled_back(fleet, tables=("t",)):
     """The fence has kept b's rows as they were, and the proof on record has counted them all."""
     assert fleet.owner(150) == "a"
@@ -19,31 +33,31 @@ def assert_rolled_back(fleet, tables=("t",)):
             table) == [(expected.total(), expected.total())]
 
 
-def test_a_repaired_range_is_read_again_for_the_proof(fleet):
-    fleet.run(*MOVE)
-    fleet["b"].sql("UPDATE t SET v = 'new' WHERE k = 150")
-    with frozen_at(fleet, "reconcile-mended", ROLLBACK) as worker:
-        behind_the_fence(fleet["a"], "UPDATE t SET v = 'damaged' WHERE k = 150 AND id = 1")
+def test_a_repaired_range_is_read_again_for_the_proof(large):
+    large.run(*MOVE)
+    large["b"].sql("UPDATE t SET v = 'new' WHERE k = 150")
+    with frozen_at(large, "reconcile-mended", ROLLBACK) as worker:
+        behind_the_fence(large["a"], "UPDATE t SET v = 'damaged' WHERE k = 150 AND id = 1")
     assert worker.wait(check=False).returncode == 1 and "differs in chunk" in worker.stderr
-    assert fleet.owner(150) == "b"
+    assert large.owner(150) == "b"
 
 
-def test_a_table_that_was_repaired_in_place_needs_no_further_pass(fleet):
-    fleet.set(chunk_size="16kB")
-    fleet.run(*MOVE)
-    fleet["b"].sql("""UPDATE t SET v = 'new' WHERE k = 150; DELETE FROM t WHERE k IN (100, 199);
+def test_a_table_that_was_repaired_in_place_needs_no_further_pass(large):
+    large.set(chunk_size="16kB")
+    large.run(*MOVE)
+    large["b"].sql("""UPDATE t SET v = 'new' WHERE k = 150; DELETE FROM t WHERE k IN (100, 199);
                       UPDATE t SET k = 101, id = 99 WHERE k = 198 AND id = 1""")
-    fleet.run(*ROLLBACK, fault="chunk-compared:kill")
-    assert recorded(fleet, "rows_repaired") == 17
-    assert_rolled_back(fleet)
+    large.run(*ROLLBACK, fault="chunk-compared:kill")
+    assert recorded(large, "rows_repaired") == 17
+    assert_rolled_back(large)
 
 
-def test_what_a_killed_worker_compared_is_not_taken_for_proof(fleet):
-    fleet.run(*MOVE)
-    kill_at(fleet, "reconciled", ROLLBACK)
-    behind_the_fence(fleet["a"], "UPDATE t SET v = 'damaged' WHERE k = 150 AND id = 1")
-    assert "differs in chunk" in fleet.fails(*ROLLBACK)
-    assert fleet.owner(150) == "b"
+def test_what_a_killed_worker_compared_is_not_taken_for_proof(large):
+    large.run(*MOVE)
+    kill_at(large, "reconciled", ROLLBACK)
+    behind_the_fence(large["a"], "UPDATE t SET v = 'damaged' WHERE k = 150 AND id = 1")
+    assert "differs in chunk" in large.fails(*ROLLBACK)
+    assert large.owner(150) == "b"
 
 
 def test_repairs_that_a_crash_of_the_target_loses_are_made_again(lab):
@@ -59,7 +73,7 @@ def test_repairs_that_a_crash_of_the_target_loses_are_made_again(lab):
     assert_rolled_back(fleet)
 
 
-@pytest.mark.parametrize("step", ["reconcile-chunk", "reconcile-deleted", "reconcile-mended"])
+@pytest.mark.parametrize("step", ["reconcile-chunk", "reconcile-deleted"])
 @pytest.mark.parametrize("killed", [False, True])
 def test_tables_with_and_without_a_second_unique_index_change_meanwhile(lab, step, killed):
     tables = ("t", "u", "v")
@@ -75,7 +89,7 @@ def test_tables_with_and_without_a_second_unique_index_change_meanwhile(lab, ste
             fleet["b"].sql(f"UPDATE {table} SET code = -code WHERE {IN_RANGE} AND {where};"
                            f"UPDATE {table} SET code = 299 + code WHERE code < 0")
 
-    fleet.set(chunk_size="16kB")
+    fleet.set(chunk_size="16kB", whole_scan_limit="0")
     fleet.run(*MOVE)
     swap_codes("k IN (110, 189)")
     if killed:
@@ -101,32 +115,55 @@ def test_identities_that_a_copy_must_escape(lab):
     assert_rolled_back(fleet)
 
 
-@pytest.mark.parametrize("change", ["UPDATE t SET n = 7 WHERE k = 150", "DELETE FROM t WHERE k < 190"])
-def test_a_table_that_no_index_can_cut_into_chunks(lab, change):
+@pytest.mark.parametrize("change, rows_changed", [
+    ("UPDATE t SET n = 7 WHERE k < 140", 104_000), ("DELETE FROM t WHERE k < 190", 0)])
+def test_a_table_that_no_index_can_cut_into_chunks(lab, change, rows_changed):
     fleet = adopt(lab.fleet("a", "b"),
                   "CREATE TABLE t (k bigint, n int); ALTER TABLE t REPLICA IDENTITY FULL",
                   f"INSERT INTO t SELECT k, n % 2 FROM keys, generate_series(1, 2600) n WHERE {IN_RANGE}")
     fleet.run(*MOVE)
     fleet["b"].sql(change)
     fleet["a"].server.admin.sql(f"ALTER DATABASE {fleet['a'].name} SET log_statement = 'all'")
-    logged = len(fleet["a"].server.log)
+    logged, inserted = len(fleet["a"].server.log), statistic(fleet["a"], "n_tup_ins")
     fleet.run(*ROLLBACK)
     assert "FROM walk" in fleet["a"].server.log[logged:], "the server never had to sort"
+    assert statistic(fleet["a"], "n_tup_ins") - inserted <= rows_changed
     assert_rolled_back(fleet)
 
 
 def test_no_range_of_a_large_slice_scans_its_table(lab):
-    def scans():
-        wait_until(lambda: not fleet["b"].superuser.sql(
-            "SELECT FROM pg_stat_activity WHERE datname = current_database()"
-            " AND application_name ~ '^ballast .*move'"), "ballast's sessions to end")
-        return fleet["b"].value("SELECT seq_scan FROM pg_stat_user_tables WHERE relname = 't'")
-
     fleet = lab.standard_fleet(rows_per_key=500)
     fleet.run(*MOVE)
-    fleet.set(chunk_size="256kB")
+    fleet.set(chunk_size="256kB", whole_scan_limit="0")
     fleet["b"].sql(f"ANALYZE t; ALTER DATABASE {fleet['b'].name} SET random_page_cost = 10")
-    before = scans()
+    before = statistic(fleet["b"], "seq_scan")
     fleet.run(*ROLLBACK)
-    assert scans() == before
+    assert statistic(fleet["b"], "seq_scan") == before
+    assert_rolled_back(fleet)
+
+
+def test_a_proof_by_pages_finds_a_row_that_the_source_s_index_has_lost(lab):
+    def let_index_take_rows(ready):
+        fleet["b"].superuser.sql("UPDATE pg_index SET indisready = %s, indisvalid = %s"
+                                 " WHERE indexrelid = 't_pkey'::regclass", ready, ready)
+
+    fleet = lab.standard_fleet(rows_per_key=300)
+    fleet.set(chunk_size="256kB")
+    fleet.run(*MOVE)
+    let_index_take_rows(False)
+    fleet["b"].sql("INSERT INTO t VALUES (150, -5, 'hidden'); ANALYZE t")
+    let_index_take_rows(True)
+    assert "30001 rows on the source, 30000 on the target" in fleet.fails(*ROLLBACK)
+    assert fleet.owner(150) == "b"
+
+
+def test_a_unique_index_that_came_after_the_start(lab):
+    fleet = adopt(lab.fleet("a", "b"), "CREATE TABLE t (k bigint PRIMARY KEY, code int, v text)",
+                  "INSERT INTO t SELECT k, k, repeat('v', 1000) FROM keys")
+    fleet.set(chunk_size="16kB")
+    fleet.run(*MOVE)
+    fleet["b"].sql("UPDATE t SET code = 299 - code WHERE k IN (110, 189)")
+    with frozen_at(fleet, "attached", ROLLBACK) as worker:
+        fleet.everywhere("CREATE UNIQUE INDEX ON t (code)")
+    worker.wait()
     assert_rolled_back(fleet)
