@@ -11,7 +11,7 @@ from bench.contest import Figures, contest, report
 from bench.ledger import ACCOUNTS, MOVED, Ledger, Trial
 from harness import Database, Lab
 
-QUIET_SECONDS = 6
+QUIET_SECONDS = 12  # Before the move, and again after it.
 
 
 def start_application(trial: Trial, shard: Database, name: str, row: str,
@@ -59,15 +59,16 @@ def measure(ledger: Ledger, rate: int, name: str, *options: str) -> Figures:
                 f"\\set account {ACCOUNTS} + :id % {MOVED}"), rate)]
         try:
             time.sleep(2)
-            quiet = span_of(partial(time.sleep, QUIET_SECONDS))
+            before = span_of(partial(time.sleep, QUIET_SECONDS))
             moving = span_of(partial(trial.fleet.run, "move", f"0..{MOVED}", "--to", "b", *options,
                                      timeout=3600))
+            after = span_of(partial(time.sleep, QUIET_SECONDS))
             time.sleep(0.5)  # pgbench buffers its log.
         finally:
             for application in applications:
                 application.terminate()
                 application.wait()
-        return {f"{name}: p99 without a move, ms": p99_ms(trial, [quiet]),
+        return {f"{name}: p99 without a move, ms": p99_ms(trial, [before, after]),
                 f"{name}: p99 during the move, ms": p99_ms(trial, [moving]),
                 f"{name}: the move, s": moving[1] - moving[0]}
 

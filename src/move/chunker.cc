@@ -12,7 +12,7 @@ namespace {
 
 constexpr double small_table = 4 << 20;
 // Below this, a chunk costs more to start and commit than to read.
-constexpr double smallest_budget = 64 << 10;
+constexpr double smallest_budget = 16 << 10;
 constexpr double assumed_rows_per_page = 50;
 // Reading a row through an index costs about as much as scanning this many.
 constexpr double index_penalty = 10;
