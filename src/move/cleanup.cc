@@ -91,7 +91,10 @@ class Cleaner {
       report_.p99_ms_before = probe_p99_ms(source);
     }
     job_.start_throttle({Side::source});
-    const std::vector<std::int64_t> deleted = purge(job_, Side::source, tables, left);
+    const std::vector<std::int64_t> deleted =
+        purge(job_, Side::source, tables, left, [&](const std::vector<shard::Table>& now) {
+          require_open(job_.move(), unproved_leaf(source, job_.fleet(), job_.move(), now, left));
+        });
     os::fault_point("deleted");
     // An earlier run may have deleted what this one did not find.
     const bool resumed =

@@ -40,7 +40,6 @@ Gate target_gate(const Fleet& fleet, const Move& move) {
   return fmt::format("target: the timeline of shard \"{}\" does not hold the moved rows", move.to);
 }
 
-// Only rows that were there at the switch have been proved.
 Gate fence_gate(pg::Connection& source, const Fleet& fleet, const Move& move,
                 const std::vector<ShardedTable>& tables, const Slice& left) {
   const pg::Result record =
@@ -58,21 +57,7 @@ Gate fence_gate(pg::Connection& source, const Fleet& fleet, const Move& move,
         R"(check that, then run "ballast init")",
         open[0].view(0), move.from);
   }
-  for (const shard::Table& table : shard::describe_tables(source, tables)) {
-    for (const shard::Leaf& leaf : table.leaves) {
-      if (std::find(proved.begin(), proved.end(), std::to_string(leaf.oid)) != proved.end())
-        continue;
-      if (!source
-               .execute(fmt::format("SELECT FROM ONLY {} t WHERE {} LIMIT 1", leaf.name,
-                                    shard::rows_sql(fleet.key, left, table, "t.")))
-               .empty()) {
-        return fmt::format(
-            R"(proof: table {} on shard "{}" holds rows of the slice that were never proved)",
-            leaf.name, move.from);
-      }
-    }
-  }
-  return std::nullopt;
+  return unproved_leaf(source, fleet, move, shard::describe_tables(source, tables), left);
 }
 
 Gate publication_gate(pg::Connection& source, const Fleet& fleet,
@@ -91,6 +76,26 @@ Gate publication_gate(pg::Connection& source, const Fleet& fleet,
 }
 
 }  // namespace
+
+Gate unproved_leaf(pg::Connection& source, const Fleet& fleet, const Move& move,
+                   const std::vector<shard::Table>& tables, const Slice& left) {
+  const std::vector<std::string> proved =
+      source.query("SELECT leaves FROM ballast.transfer WHERE move = $1", {move.id})[0].array(0);
+  for (const shard::Table& table : tables) {
+    for (const shard::Leaf& leaf : table.leaves) {
+      if (std::ranges::count(proved, std::to_string(leaf.oid)) == 0 &&
+          !source
+               .execute(fmt::format("SELECT FROM ONLY {} t WHERE {} LIMIT 1", leaf.name,
+                                    shard::rows_sql(fleet.key, left, table, "t.")))
+               .empty()) {
+        return fmt::format(
+            R"(proof: table {} on shard "{}" holds rows of the slice that were never proved)",
+            leaf.name, move.from);
+      }
+    }
+  }
+  return std::nullopt;
+}
 
 std::vector<ShardedTable> proved_tables(pg::Connection& catalog, const Fleet& fleet,
                                         std::int64_t move) {

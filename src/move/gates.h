@@ -7,6 +7,7 @@
 #include "core/fleet.h"
 #include "move/cargo.h"
 #include "move/cleanup.h"
+#include "shard/table.h"
 
 namespace ballast::move {
 
@@ -22,5 +23,11 @@ namespace ballast::move {
 // The rows that the move's cleanup has to delete from its source.
 [[nodiscard]] Slice rows_to_delete(pg::Connection& catalog, const catalog::Move& move,
                                    const Cargo& cargo);
+
+// Only rows that were there at the switch have been proved. Names a later leaf that holds others.
+[[nodiscard]] std::optional<std::string> unproved_leaf(pg::Connection& source, const Fleet& fleet,
+                                                       const catalog::Move& move,
+                                                       const std::vector<shard::Table>& tables,
+                                                       const Slice& left);
 
 }  // namespace ballast::move

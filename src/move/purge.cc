@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "core/sql_text.h"
 #include "move/chunker.h"
 #include "move/lanes.h"
 #include "move/settings.h"
@@ -19,6 +20,15 @@ std::vector<std::int64_t> files_of(const std::vector<shard::Table>& tables) {
     for (const shard::Leaf& leaf : table.leaves) files.push_back(leaf.filenode);
   }
   return files;
+}
+
+// A delete through the parent would also reach a partition that has been attached since.
+std::string in_known_leaf(const shard::Table& table) {
+  if (!table.partitioned) return {};
+  std::vector<std::string> oids;
+  oids.reserve(table.leaves.size());
+  for (const shard::Leaf& leaf : table.leaves) oids.push_back(std::to_string(leaf.oid));
+  return " AND t.tableoid = ANY (" + sql::literal(sql::array(oids)) + ")";
 }
 
 // What a row takes in a copy, roughly: a cap in bytes then means the same here as there.
@@ -42,7 +52,8 @@ void delete_once(Job& job, Side side, const std::vector<shard::Table>& described
     if (table.oid == 0 || std::ranges::any_of(table.key_columns, lacks))
       continue;  // Dropped since.
     places.push_back(&table - described.data());
-    tables.emplace_back(table, table, shard::rows_sql(key, slice, table, "t."),
+    tables.emplace_back(table, table,
+                        shard::rows_sql(key, slice, table, "t.") + in_known_leaf(table),
                         index_reaches(key, slice));
     for (Stretch& stretch : cheapest_walk(tables.back(), job.control(side), chunk_bytes))
       stretches.push_back(std::move(stretch));
@@ -79,15 +90,18 @@ void delete_once(Job& job, Side side, const std::vector<shard::Table>& described
 }  // namespace
 
 std::vector<std::int64_t> purge(Job& job, Side side, const std::vector<ShardedTable>& tables,
-                                const Slice& slice) {
+                                const Slice& slice,
+                                const std::function<void(const std::vector<shard::Table>&)>& vet) {
   std::vector<std::atomic<std::int64_t>> deleted(tables.size());
   std::vector<shard::Table> described = shard::describe_tables(job.control(side), tables);
+  vet(described);
   for (std::size_t index = 0; index < described.size() && !slice.empty(); ++index)
     deleted[index] = truncate_whole_leaves(job, side, described[index], slice);
   described = shard::describe_tables(job.control(side), tables);
   // The fence keeps the rows where they are, but a rewrite of the table moves them to other pages.
   for (std::vector<std::int64_t> files; !slice.empty() && files != files_of(described);
        described = shard::describe_tables(job.control(side), tables)) {
+    vet(described);
     files = files_of(described);
     delete_once(job, side, described, slice, deleted);
   }

@@ -3,7 +3,8 @@
 import pytest
 
 from harness import Writers, owned_rows, rows
-from tests.integration.move.support import CLEANUP, FAST, IN_RANGE, MOVE, assert_tidy, recorded
+from tests.integration.move.support import (
+    CLEANUP, FAST, IN_RANGE, MOVE, adopt, assert_tidy, frozen_at, recorded)
 
 
 def held_by(fleet, *command):
@@ -89,4 +90,36 @@ def test_cleanup_leaves_another_move_s_rows_alone(fleet):
     assert owned_rows(fleet) == expected
     fleet.run(*CLEANUP)
     assert owned_rows(fleet) == expected
+    assert_tidy(fleet)
+
+
+@pytest.mark.parametrize("step", ["cleaning", "chunk-deleted"])
+@pytest.mark.parametrize("moved", [MOVE[1], "150..151"], ids=["by-pages", "by-index"])
+def test_a_partition_attached_during_a_cleanup_keeps_its_rows(lab, step, moved):
+    fleet = adopt(lab.fleet("a", "b"), """
+        CREATE TABLE t (k bigint, id bigint, v text, PRIMARY KEY (k, id)) PARTITION BY RANGE (id);
+        CREATE TABLE early PARTITION OF t FOR VALUES FROM (0) TO (100)""", """
+        INSERT INTO t SELECT k, id, repeat('v', 800) FROM keys, generate_series(1, 50) id""")
+    fleet.set(chunk_size="16kB" if moved != MOVE[1] else "1MB", lanes=1)
+    fleet.run("move", moved, *MOVE[2:])
+    fleet["a"].sql("CREATE TABLE late (LIKE t); INSERT INTO late VALUES (150, 100, 'only here')")
+    with frozen_at(fleet, step, CLEANUP) as worker:
+        fleet["a"].sql("ALTER TABLE t ATTACH PARTITION late FOR VALUES FROM (100) TO (200)")
+    assert "never proved" in worker.wait(check=False).stderr
+    assert rows(fleet["a"], "late").total() == 1
+
+
+def test_the_vacuum_gives_way_to_a_migration(fleet):
+    fleet.run(*MOVE)
+    # A vacuum that must freeze a page waits for as long as a cursor stands on it.
+    fleet["a"].sql(f"ALTER DATABASE {fleet['a'].name} SET vacuum_freeze_table_age = 0;"
+                   f"ALTER DATABASE {fleet['a'].name} SET vacuum_freeze_min_age = 0")
+    with fleet["a"].connect() as reader, reader.transaction():
+        reader.execute("DECLARE stands CURSOR FOR TABLE t; FETCH stands")
+        worker = fleet.spawn(*CLEANUP)
+        worker.wait_until(lambda: fleet["a"].superuser.sql(
+            "SELECT FROM pg_stat_activity WHERE datname = current_database()"
+            " AND wait_event_type = 'BufferPin'"), "the vacuum to stand still")
+        fleet["a"].sql("SET lock_timeout = '30s'; CREATE INDEX ON t (v)")
+        assert "to autovacuum" in worker.wait().stderr
     assert_tidy(fleet)
