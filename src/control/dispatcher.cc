@@ -49,6 +49,19 @@ bool Dispatcher::is_free(const catalog::Move& move) {
           Clock::now() >= not_before_[move.id]);
 }
 
+// A source that is down must not keep the other moves waiting.
+bool Dispatcher::gates_are_open(pg::Connection& catalog, const catalog::Move& move) {
+  not_before_[move.id] = after(gate_gap);
+  try {
+    return !move::closed_gate(catalog, move, {});
+  } catch (const Error& error) {
+    if (!catalog.is_open() || error.kind() == ErrorKind::interrupted) throw;
+    log::warning("move {}: {}", move.id, error.what());
+    not_before_[move.id] = after(retry_gap);
+    return false;
+  }
+}
+
 void Dispatcher::dispatch(pg::Connection& catalog) {
   collect();
   std::vector<std::int64_t> to_switch;
@@ -57,8 +70,7 @@ void Dispatcher::dispatch(pg::Connection& catalog) {
     const bool cleaning = std::ranges::any_of(tasks_, &Task::cleanup);
     if ((!move.unfinished() && cleaning) || !is_free(move)) continue;
     if (!move.unfinished()) {
-      not_before_[move.id] = after(gate_gap);
-      if (!move::closed_gate(catalog, move, {})) clean_up(move.id);
+      if (gates_are_open(catalog, move)) clean_up(move.id);
     } else if (!move.held) {
       to_switch.push_back(move.id);
     } else if (move.stage != Stage::ready) {

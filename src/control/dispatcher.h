@@ -37,6 +37,7 @@ class Dispatcher {
   void collect();
   [[nodiscard]] bool is_free(const catalog::Move& move);
   void drive(const std::vector<std::int64_t>& moves, move::Goal goal);
+  bool gates_are_open(pg::Connection& catalog, const catalog::Move& move);
   void clean_up(std::int64_t id);
 
   std::string catalog_url_;

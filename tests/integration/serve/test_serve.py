@@ -148,3 +148,16 @@ def test_metrics_are_valid_and_hold_all_that_the_alerts_use(fleet, serve, promto
 
 def test_the_alert_rules_pass_promtools_tests(promtool):
     subprocess.run([promtool, "test", "rules", DEPLOY / "alerts_test.yml"], check=True)
+
+
+def test_a_source_that_is_down_keeps_no_other_move_waiting(lab, serve):
+    fleet = lab.standard_fleet(names=("a", "b", "c"), c=lab.database(lab.server()))
+    fleet.set(heat_sample_every=0, max_rate="unlimited", grace=0)
+    for moved, target in ("0..30", "c"), ("0..10", "b"), ("10..20", "b"), ("20..30", "b"):
+        fleet.run("move", moved, "--to", target)
+    killed = fleet.run("move", "100..200", "--to", "b", fault="released:kill", check=False)
+    assert "fault fired" in killed.stderr
+    fleet["c"].server.stop()
+    served = serve(fleet)
+    served.wait_until(lambda: fleet.owner(150) == "b", "the slice to get an owner")
+    assert 'move 2: could not connect to shard "c"' in served.process.stderr
