@@ -146,7 +146,15 @@ std::string grant_sql(const Transfer& transfer, std::int64_t version) {
 }
 
 std::string reclaim_sql(const Transfer& transfer) {
-  return check_claim_sql(transfer, "NULL") + switch_sql(transfer, false, 0) +
+  // Taking a key back drops the pin that its release made. If its range has left meanwhile, only
+  // that pin says that the key is here.
+  const std::string keep_pins = fmt::format(R"(
+    UPDATE ballast.transfer SET new_pins = ARRAY(
+      SELECT k FROM unnest(new_pins) k JOIN ballast.pin p ON p.key::text = k, ballast.shard s
+      WHERE ballast.position_of(p.key) <@ s.owned)
+    WHERE move = {} AND switched AND cardinality(new_pins) > 0;)",
+                                            transfer.move);
+  return check_claim_sql(transfer, "NULL") + keep_pins + switch_sql(transfer, false, 0) +
          fmt::format("SELECT setval(to_regclass('{}'), 0);", departure_sequence(transfer.move));
 }
 

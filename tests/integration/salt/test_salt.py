@@ -2,6 +2,7 @@ import psycopg
 import pytest
 
 from harness import leftovers, rows
+from tests.integration.move.support import kill_at
 
 KEY = 7
 SHARDS = ("a", "b", "c")
@@ -122,3 +123,14 @@ def test_salt_is_refused_where_a_constraint_would_span_shards(lab, schema, named
 
     assert named in fleet.fails("salt", KEY, "--by", "id", "--ways", 2)
     assert fleet.json("status")["version"] == 1
+
+
+def test_an_undone_move_of_a_key_whose_range_has_left_meanwhile(fleet):
+    fleet.run("salt", KEY, "--by", "id", "--ways", 3)
+    fleet.run("unsalt", KEY)
+    fleet.run("cleanup", "--grace", "0")
+    kill_at(fleet, "released", ("move", "--key", KEY, "--to", "c"))
+    undone = fleet.catalog.value("SELECT max(id) FROM ballast.move")
+    fleet.run("move", "0..100", "--to", "b")
+    fleet.run("abort", undone)
+    assert fleet.owner(KEY) == "a" and accepting(fleet, 1) == ["a"]
