@@ -85,9 +85,11 @@ END)",
 std::string create_function(pg::Connection& connection, const std::string& body) {
   const std::string name =
       "ballast.fence_" + connection.query("SELECT left(md5($1), 12)", {body})[0].text(0);
-  // STABLE, so that the guard judges the snapshot that the statement itself read from.
+  // STABLE, so that the guard judges the snapshot that the statement itself read from. The lock is
+  // for two moves that start at once.
   connection.execute(
-      fmt::format("CREATE OR REPLACE FUNCTION {}() RETURNS trigger LANGUAGE plpgsql STABLE AS {}",
+      fmt::format("SELECT pg_advisory_xact_lock(hashtextextended('{0}', 0));"
+                  "CREATE OR REPLACE FUNCTION {0}() RETURNS trigger LANGUAGE plpgsql STABLE AS {1}",
                   name, sql::literal(body)));
   return name;
 }

@@ -177,6 +177,9 @@ class Loader {
             keeps_ddl_waiting(job.control(Side::target))) {
           throw Restart("DDL is waiting for a table");
         }
+        // Its start would have to wait for this long transaction.
+        if (!runs_alone(job, job.control(Side::target)))
+          throw Restart("another move has begun on the target");
       }
       if (job_.held().empty()) return;
       if (Clock::now() >= deadline) throw Restart("the move is held");

@@ -62,3 +62,25 @@ def test_two_shards_swap_ranges_at_the_same_time(fleet):
     with under_load(fleet):
         for worker in [fleet.spawn(*MOVE), fleet.spawn("move", "200..210", "--to", "a", *FAST)]:
             worker.wait()
+
+
+def test_two_moves_that_start_together_both_fence_a_new_partition(lab):
+    fleet = lab.fleet("a", "b", "c")
+    fleet.everywhere("CREATE TABLE t (k bigint PRIMARY KEY) PARTITION BY RANGE (k)")
+    fleet.init({"t": "k"}, {"a": ["..200"], "b": ["200.."]}, shards="abc")
+    fleet.everywhere("CREATE TABLE p PARTITION OF t DEFAULT")
+    fleet["b"].superuser.sql("""
+        CREATE FUNCTION linger() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+          IF current_query() ~ 'FUNCTION ballast.fence_' THEN PERFORM pg_sleep(1); END IF; END $$;
+        CREATE EVENT TRIGGER linger ON ddl_command_end WHEN TAG IN ('CREATE FUNCTION')
+          EXECUTE FUNCTION linger();
+        ALTER EVENT TRIGGER linger ENABLE ALWAYS""")
+    workers = [fleet.spawn("move", moved, "--to", target, fault="armed:stop:2")
+               for moved, target in (("100..200", "b"), ("200..300", "c"))]
+    for worker in workers:
+        worker.wait_frozen()
+    for worker in workers:
+        worker.thaw()
+    for worker in workers:
+        worker.wait()
+    assert (fleet.owner(150), fleet.owner(250)) == ("b", "c")

@@ -158,3 +158,19 @@ def test_a_bucket_s_own_table(lab):
     assert a.value("SELECT pg_relation_filenode(to_regclass('t_1'))") != before
     assert b.value("SELECT count(*) FROM pg_indexes WHERE tablename = 't_1'") == 2
     assert_no_twins(fleet)
+
+
+def test_a_load_gives_way_to_a_move_out_of_its_target(lab):
+    fleet = adopt(lab.fleet("a", "b"), schema() + """
+        CREATE FUNCTION slowly(id bigint) RETURNS bigint IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN
+          IF current_query() ~ '^CREATE INDEX' THEN PERFORM pg_sleep(600); END IF; RETURN id;
+        END $$;
+        CREATE INDEX ON one (slowly(id))""", FILL)
+    expected = owned_rows(fleet)
+    worker = fleet.spawn(*MOVE)
+    worker.wait_until(lambda: fleet["b"].superuser.sql(
+        "SELECT FROM pg_stat_activity WHERE datname = current_database()"
+        " AND wait_event = 'PgSleep'"), "the index to be built")
+    fleet.run("move", "250..260", "--to", "a", *MOVE[4:])
+    worker.wait()
+    assert (fleet.owner(120), fleet.owner(255)) == ("b", "a") and owned_rows(fleet) == expected
