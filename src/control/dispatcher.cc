@@ -21,20 +21,32 @@ void Dispatcher::hurry(const std::vector<std::int64_t>& moves) {
   hurried_.insert(moves.begin(), moves.end());
 }
 
+void Dispatcher::release(std::int64_t move, const std::optional<Error>& failure) {
+  not_before_.erase(move);
+  if (!failure) return;
+  log::warning("move {}: {}", move, failure->what());
+  not_before_[move] = after(failure->kind() == ErrorKind::superseded ? gate_gap : retry_gap);
+}
+
 void Dispatcher::collect() {
   tasks_.remove_if([this](Task& task) {
-    if (task.result.wait_for(Seconds(0)) != std::future_status::ready) return false;
+    const bool over = task.result.wait_for(Seconds(0)) == std::future_status::ready;
+    // A plan may last for days, and its moves are retried or cleaned up meanwhile.
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(task.moves, [this](std::int64_t id) {
+      const auto ended = ended_.extract(id);
+      if (ended) release(id, ended.mapped());
+      return !ended.empty();
+    });
+    if (!over) return false;
     Failures failures;
     try {
       failures = task.result.get();
     } catch (const Error& error) {
       for (const std::int64_t id : task.moves) failures.emplace(id, error);
     }
-    for (const std::int64_t id : task.moves) not_before_.erase(id);
-    for (const auto& [id, error] : failures) {
-      log::warning("move {}: {}", id, error.what());
-      not_before_[id] = after(error.kind() == ErrorKind::superseded ? gate_gap : retry_gap);
-    }
+    for (const std::int64_t id : task.moves)
+      release(id, failures.contains(id) ? std::optional(failures.at(id)) : std::nullopt);
     return true;
   });
 }
@@ -84,8 +96,12 @@ void Dispatcher::dispatch(pg::Connection& catalog) {
 void Dispatcher::drive(const std::vector<std::int64_t>& moves, move::Goal goal) {
   if (moves.empty()) return;
   for (const std::int64_t id : moves) log::info("taking up move {}", id);
-  tasks_.push_back({moves, false, std::async(std::launch::async, [this, moves, goal] {
-                      return run_moves(catalog_url_, moves, goal, Rival::await);
+  const Ended note = [this](std::int64_t id, std::optional<Error> failure) {
+    const std::scoped_lock lock(mutex_);
+    ended_.insert_or_assign(id, std::move(failure));
+  };
+  tasks_.push_back({moves, false, std::async(std::launch::async, [this, moves, goal, note] {
+                      return run_moves(catalog_url_, moves, goal, Rival::await, note);
                     })});
 }
 

@@ -5,6 +5,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -34,6 +35,7 @@ class Dispatcher {
     std::future<Failures> result;
   };
 
+  void release(std::int64_t move, const std::optional<Error>& failure);
   void collect();
   [[nodiscard]] bool is_free(const catalog::Move& move);
   void drive(const std::vector<std::int64_t>& moves, move::Goal goal);
@@ -42,7 +44,8 @@ class Dispatcher {
 
   std::string catalog_url_;
   std::mutex mutex_;
-  std::set<std::int64_t> hurried_;  // Guarded by the mutex.
+  std::set<std::int64_t> hurried_;  // Guarded by the mutex, as is the next.
+  std::map<std::int64_t, std::optional<Error>> ended_;
   std::map<std::int64_t, Clock::time_point> not_before_;
   std::list<Task> tasks_;
 };

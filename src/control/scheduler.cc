@@ -27,8 +27,12 @@ const Setting max_moves{"max_moves", "4", Setting::count,
 
 class Scheduler {
  public:
-  Scheduler(const std::string& catalog_url, const std::vector<std::int64_t>& moves, move::Goal goal)
-      : url_(catalog_url), goal_(goal), wanted_(moves.begin(), moves.end()) {}
+  Scheduler(const std::string& catalog_url, const std::vector<std::int64_t>& moves, move::Goal goal,
+            Ended tell)
+      : url_(catalog_url),
+        goal_(goal),
+        tell_(std::move(tell)),
+        wanted_(moves.begin(), moves.end()) {}
 
   std::map<std::int64_t, Error> run(Rival rival) {
     std::vector<Move> open;
@@ -139,12 +143,17 @@ class Scheduler {
           failures_.emplace(id, failure);
         }
       }
+      for (const std::int64_t id : ids) {
+        if (tell_ && !wanted_.contains(id))
+          tell_(id, failures.contains(id) ? std::optional(failures.at(id)) : std::nullopt);
+      }
       ended_.notify_all();
     });
   }
 
   const std::string url_;
   const move::Goal goal_;
+  const Ended tell_;
   std::set<std::int64_t> wanted_;  // Neither running here nor finished.
   std::optional<pg::Connection> catalog_;
   std::int64_t most_ = 1;
@@ -178,8 +187,8 @@ void tidy_shards(const std::string& catalog_url) {
 
 std::map<std::int64_t, Error> run_moves(const std::string& catalog_url,
                                         const std::vector<std::int64_t>& moves, move::Goal goal,
-                                        Rival rival) {
-  std::map<std::int64_t, Error> failures = Scheduler(catalog_url, moves, goal).run(rival);
+                                        Rival rival, const Ended& ended) {
+  std::map<std::int64_t, Error> failures = Scheduler(catalog_url, moves, goal, ended).run(rival);
   try {
     if (goal == move::Goal::switched && failures.size() < moves.size()) tidy_shards(catalog_url);
   } catch (const Error& error) {

@@ -161,3 +161,14 @@ def test_a_source_that_is_down_keeps_no_other_move_waiting(lab, serve):
     served = serve(fleet)
     served.wait_until(lambda: fleet.owner(150) == "b", "the slice to get an owner")
     assert 'move 2: could not connect to shard "c"' in served.process.stderr
+
+
+def test_it_cleans_up_one_move_while_another_that_it_took_up_with_it_goes_on(lab, serve):
+    fleet = lab.standard_fleet(rows_per_key=20, names=("a", "b", "c", "d"))
+    fleet.set(heat_sample_every=0, grace=0)
+    for moved, target, rate in ("0..200", "c", "10rows"), ("200..250", "d", "unlimited"):
+        killed = fleet.run("move", moved, "--to", target, "--max-rate", rate,
+                           fault="attached:kill", check=False)
+        assert "fault fired" in killed.stderr
+    served = serve(fleet)
+    served.wait_until(lambda: served.stages() == ["copying", "done"], "the quick move's cleanup")
