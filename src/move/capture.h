@@ -34,6 +34,8 @@ class Capture {
   // Lets the source forget the changes of these tables that the snapshot sees.
   virtual void forget(pg::Connection& /*reader*/, const std::set<std::size_t>& /*tables*/) {}
 
+  // So much is waiting in memory that a round should come soon. For any thread.
+  [[nodiscard]] virtual bool crowded() const { return false; }
   // Whether it can serve a further attempt, whose target has applied up to `applied`.
   [[nodiscard]] virtual bool follows_on(pg::Lsn applied) const = 0;
   // The server process that it holds open, or 0.

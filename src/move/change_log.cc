@@ -146,8 +146,7 @@ void ChangeLog::mark(const Leaf& leaf, const Tuple& row, const Tuple* before) {
                         static_cast<std::uint32_t>(records_.size() - start - sizeof head)};
   std::memcpy(&records_[start], &head, sizeof head);
   open_.bytes += records_.size() - start;
-  if (records_.size() + committed_.size() * sizeof(Transaction) > scope_.budget_bytes)
-    forget_rows();
+  if (bytes() > scope_.budget_bytes) forget_rows();
 }
 
 void ChangeLog::forget_rows() {

@@ -44,6 +44,8 @@ class ChangeLog : public pgoutput::Listener {
   // Enough has committed to be worth taking early, and the budget has room for it in `changes`.
   [[nodiscard]] bool has_a_part_for(const Changes& changes) const;
 
+  [[nodiscard]] bool half_full() const { return bytes() > scope_.budget_bytes / 2; }
+
   void begin(std::uint32_t xid, std::uint64_t commit_lsn) override;
   void commit(std::uint64_t end_lsn) override;
   void relation(std::uint32_t oid, const std::vector<pgoutput::RelationColumn>& columns) override;
@@ -65,6 +67,9 @@ class ChangeLog : public pgoutput::Listener {
     std::uint32_t bytes = 0;  // Of records_.
   };
 
+  [[nodiscard]] std::size_t bytes() const {
+    return records_.size() + committed_.size() * sizeof(Transaction);
+  }
   [[nodiscard]] bool outside_slice(const Leaf& leaf, const pgoutput::Tuple& row) const;
   void mark(const Leaf& leaf, const pgoutput::Tuple& row, const pgoutput::Tuple* before);
   void forget_rows();

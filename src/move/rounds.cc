@@ -58,7 +58,7 @@ void Rounds::run_lanes(const Lanes::Step& step, Seconds time) {
   lanes_.run(fmt::format(
                  "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {}; {}",
                  sql::literal(follow(true)), lock_sql(job_.tables(), "NOWAIT")),
-             time, step);
+             time, [&](Lane& lane) { return step(lane) && !capture_->crowded(); });
   close_snapshot();
 }
 

@@ -36,8 +36,8 @@ class Rounds {
 
   // One round; then `inspect`, if given, while its snapshot is open and the targets stand still.
   void run(const std::function<void(Lane&)>& inspect = {});
-  // One round, then chunks under its snapshot for up to `time`. While the move is held, it first
-  // waits, and goes on running rounds.
+  // One round, then chunks under its snapshot for up to `time`, or until changes pile up. While the
+  // move is held, it first waits, and goes on running rounds.
   void run_lanes(const Lanes::Step& step, Seconds time = Seconds(5));
   void wait_while_held();
 

@@ -117,6 +117,11 @@ class SlotCapture : public Capture {
     return kept.empty() ? 0 : kept[0].integer(0);
   }
 
+  [[nodiscard]] bool crowded() const override {
+    const std::scoped_lock lock(mutex_);
+    return log_.half_full();
+  }
+
   [[nodiscard]] bool follows_on(pg::Lsn applied) const override {
     const std::scoped_lock lock(mutex_);
     return !failure_ && applied >= confirmed_;

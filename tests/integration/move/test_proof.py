@@ -158,3 +158,13 @@ def test_double_reads_follow_the_keys_that_a_live_router_sees(fleet, damaged):
     assert fleet.owner(150) == ("a" if damaged else "b")
     assert not damaged or "double read" in worker.stderr and "150" in worker.stderr
     assert fleet.catalog.value("SELECT max(double_reads) FROM ballast.proof") > 0
+
+
+def test_a_proof_by_pages_gives_way_before_changes_overflow_their_budget(lab):
+    fleet = lab.standard_fleet(rows_per_key=100)
+    fleet.set(chunk_size="16kB", dirty_budget="64kB", lanes=1)
+    with intact(fleet):
+        with frozen_at(fleet, "chunk-compared") as worker:
+            fleet["a"].sql("UPDATE t SET v = 'new' WHERE k BETWEEN 100 AND 129")
+        worker.wait()
+        assert fleet.catalog.value("SELECT count(*) FROM ballast.proof_chunk") > 1
