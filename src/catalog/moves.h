@@ -37,7 +37,8 @@ struct MoveRequest {
   std::optional<std::int64_t> undoes;
   Kind kind = Kind::slice;
   Method method = Method::online;
-  std::string details;  // What only that kind or method needs to know.
+  std::string details;        // What only that kind or method needs to know.
+  bool accepts_loss = false;  // Of old rows on the target that may exist nowhere else. Not stored.
 };
 
 // What a worker reports at each heartbeat.

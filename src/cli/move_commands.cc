@@ -143,6 +143,7 @@ int run_rollback(const Arguments& arguments) {
   if (move->method == catalog::Method::dual_write) {
     back = control::Terms{back.max_rate, move->method, move->details}.applied_to(back);
   }
+  back.accepts_loss = arguments.has("--accept-loss");
   return run_moves(arguments, control::request_moves(catalog, {back}));
 }
 
@@ -216,7 +217,10 @@ const Registration move_command(
 
 const Registration rollback_command(
     {"rollback", "Take a switched move back, keeping every write since", "ballast rollback 3",
-     with_move_options({move_argument("the latest")}), run_rollback});
+     with_move_options({move_argument("the latest"),
+                        {"--accept-loss", Kind::flag,
+                         "Overwrite old rows that may exist nowhere else"}}),
+     run_rollback});
 
 const Registration divide_command(
     {"divide", "Replace a slow move by smaller ones that each switch on their own",

@@ -98,6 +98,7 @@ control::Terms terms_of(const Arguments& arguments) {
   }
   if (arguments.has("--offline")) terms.method = catalog::Method::offline;
   if (arguments.has("--dual-write")) terms.method = catalog::Method::dual_write;
+  terms.accepts_loss = arguments.has("--accept-loss");
   return terms;
 }
 

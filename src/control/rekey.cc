@@ -12,6 +12,7 @@
 #include "control/members.h"
 #include "control/rekey_targets.h"
 #include "core/error.h"
+#include "move/gates.h"
 #include "os/random.h"
 #include "pg/url.h"
 #include "plan/schemes.h"
@@ -174,6 +175,10 @@ Ids request_rekey_rollback(pg::Connection& catalog, const Move& move, const Term
     return ids;
   }
   require_way_back(moves, move.plan);
+  for (const Move& earlier : moves) {
+    if (earlier.plan == move.plan && !terms.accepts_loss)
+      move::require_disposable(catalog, earlier);
+  }
   const Rekey forward = catalog::load_rekey(catalog, move.plan);
   Rekey back{os::random_token(), forward.after, forward.before,
              catalog::load_map(catalog, move.version - 1), forward.former_settings};

@@ -10,6 +10,7 @@
 #include "control/furnish_move.h"
 #include "core/error.h"
 #include "core/whole_tables.h"
+#include "move/gates.h"
 #include "move/leftovers.h"
 #include "shard/preflight.h"
 #include "shard/shard.h"
@@ -163,6 +164,12 @@ void preflight(pg::Connection& catalog, const std::vector<MoveRequest>& requests
     if (request.method == catalog::Method::dual_write)
       find_dual_write_obstacles(request, fleet, source, findings);
     const Slice stale = move::stale_part(slice, request.to, moves, locate);
+    for (const Move& earlier : moves) {
+      if (!request.accepts_loss && earlier.stage == Stage::switched && earlier.handed_over &&
+          earlier.from == request.to &&
+          overlap(slice, catalog::left_on_source(earlier, moves, locate), locate))
+        move::require_disposable(catalog, earlier);
+    }
     for (shard::Finding& finding : shard::preflight_move(fleet, source, target, slice, stale)) {
       if (std::none_of(findings.begin(), findings.end(), [&](const shard::Finding& known) {
             return known.problem == finding.problem;

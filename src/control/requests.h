@@ -16,11 +16,13 @@ struct Terms {
   std::string max_rate;
   catalog::Method method = catalog::Method::online;
   std::string version_column;  // For dual writes.
+  bool accepts_loss = false;   // For a rollback.
 
   [[nodiscard]] catalog::MoveRequest applied_to(catalog::MoveRequest request) const {
     request.max_rate = max_rate;
     request.method = method;
     request.details = version_column;
+    request.accepts_loss = accepts_loss;
     return request;
   }
 };

@@ -17,12 +17,6 @@
 namespace ballast::move {
 namespace {
 
-std::string read_layout(Job& job, Side side) {
-  return job.control(side)
-      .execute_all(prepare_layout_sql(job, side) + read_layout_sql + "DEALLOCATE layout")[1][0]
-      .text(0);
-}
-
 LayoutChange follow_layout(Job& job, Side side, std::string& recorded) {
   std::string now = read_layout(job, side);
   LayoutChange change = compare_layouts(recorded.empty() ? now : recorded, now, job.tables());

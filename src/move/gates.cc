@@ -46,18 +46,23 @@ Gate fence_gate(pg::Connection& source, const Fleet& fleet, const Move& move,
       source.query("SELECT leaves FROM ballast.transfer WHERE move = $1 AND switched", {move.id});
   if (record.empty())
     return fmt::format("fence: shard \"{}\" has no record of the switch", move.from);
-  const std::vector<std::string> proved = record[0].array(0);
+  const std::vector<shard::Table> described = shard::describe_tables(source, tables);
+  std::vector<std::string> present;
+  for (const shard::Table& table : described) {
+    for (const shard::Leaf& leaf : table.leaves) present.push_back(std::to_string(leaf.oid));
+  }
   const pg::Result open = source.query(R"(
-    SELECT DISTINCT tgrelid::regclass FROM pg_trigger
-    WHERE tgname IN ('Ballast_insert', 'Ballast_update') AND tgenabled <> 'A' AND tgrelid = ANY ($1))",
-                                       {sql::array(proved)});
+    SELECT leaf::regclass FROM unnest($1::oid[]) leaf
+    WHERE leaf = ANY ($2) AND 2 <> (SELECT count(*) FROM pg_trigger WHERE tgrelid = leaf
+      AND tgname IN ('Ballast_insert', 'Ballast_update') AND tgenabled = 'A'))",
+                                       {record[0].view(0), sql::array(present)});
   if (!open.empty()) {
     return fmt::format(
-        R"(fence: it was disabled on table {} of shard "{}", which may have taken writes; )"
+        R"(fence: it was disabled or dropped on table {} of shard "{}", which may have taken writes; )"
         R"(check that, then run "ballast init")",
         open[0].view(0), move.from);
   }
-  return unproved_leaf(source, fleet, move, shard::describe_tables(source, tables), left);
+  return unproved_leaf(source, fleet, move, described, left);
 }
 
 Gate publication_gate(pg::Connection& source, const Fleet& fleet,
@@ -147,6 +152,29 @@ Slice rows_to_delete(pg::Connection& catalog, const Move& move, const Cargo& car
   if (move.kind == catalog::Kind::rekey) return cargo.source.switched;
   return catalog::left_on_source(move, catalog::load_moves(catalog),
                                  catalog::locator(catalog, cargo.source.fleet.key));
+}
+
+void require_disposable(pg::Connection& catalog, const Move& move) {
+  const Cargo cargo = load_cargo(catalog, move);
+  const Fleet& fleet = cargo.source.fleet;
+  pg::Connection source = shard::open(fleet, move.from);
+  Gate gate = fence_gate(source, fleet, move, proved_tables(catalog, fleet, move.id),
+                         rows_to_delete(catalog, move, cargo));
+  try {
+    if (!gate) gate = target_gate(cargo.target.fleet, move);
+  } catch (const Error& error) {
+    // The rows may have gone on from there, and then that shard is not needed.
+    if (!error.transient()) throw;
+  }
+  if (!gate) return;
+  throw Error(ErrorKind::refused,
+              fmt::format(R"(cannot overwrite the rows that move {} left on shard "{}": )"
+                          "some may exist nowhere else",
+                          move.id, move.from),
+              fmt::format("Its cleanup is held by the gate of {}.", *gate),
+              fmt::format(R"(Carry over what the owner lacks. Then "ballast rollback {} )"
+                          R"(--accept-loss" replaces them with the owner's.)",
+                          move.id));
 }
 
 Gate closed_gate(pg::Connection& catalog, const Move& move, const CleanupOptions& options) {

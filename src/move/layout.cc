@@ -89,6 +89,27 @@ std::string prepare_layout_sql(const Job& job, Side side) {
          replace_all(query, "$1::", sql::literal(names_array(job.tables(side))) + "::") + ";";
 }
 
+std::string read_layout(Job& job, Side side) {
+  return job.control(side)
+      .execute_all(prepare_layout_sql(job, side) + read_layout_sql + "DEALLOCATE layout")[1][0]
+      .text(0);
+}
+
+std::set<std::int64_t> adopted_leaves(const std::string& before_text, const std::string& now_text) {
+  const Json before = parse(before_text);
+  const Json now = parse(now_text);
+  std::set<std::int64_t> adopted;
+  for (const Json& table : now["tables"]) {
+    for (const auto& [oid, leaf] : table["leaves"].items()) {
+      if (leaf["born"] != true) adopted.insert(std::stoll(oid));
+    }
+  }
+  for (const Json& table : before["tables"]) {
+    for (const auto& [oid, leaf] : table["leaves"].items()) adopted.erase(std::stoll(oid));
+  }
+  return adopted;
+}
+
 LayoutChange compare_layouts(const std::string& before_text, const std::string& now_text,
                              const std::vector<ShardedTable>& tables) {
   const Json before = parse(before_text);

@@ -12,6 +12,11 @@ namespace ballast::move {
 
 [[nodiscard]] std::string prepare_layout_sql(const Job& job, Side side);
 inline constexpr const char* read_layout_sql = "EXECUTE layout;";
+[[nodiscard]] std::string read_layout(Job& job, Side side);
+
+// The leaves that had a life of their own before they were attached, or took a table's name.
+[[nodiscard]] std::set<std::int64_t> adopted_leaves(const std::string& before,
+                                                    const std::string& now);
 
 struct LayoutChange {
   // The move cannot go on: says which table, and what happened to it.

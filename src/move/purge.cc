@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <set>
 
 #include "core/sql_text.h"
 #include "move/chunker.h"
@@ -14,17 +15,8 @@
 namespace ballast::move {
 namespace {
 
-std::vector<std::int64_t> files_of(const std::vector<shard::Table>& tables) {
-  std::vector<std::int64_t> files;
-  for (const shard::Table& table : tables) {
-    for (const shard::Leaf& leaf : table.leaves) files.push_back(leaf.filenode);
-  }
-  return files;
-}
-
-// A delete through the parent would also reach a partition that has been attached since.
+// A table's name may reach others by now: a partition, a child, or one that has taken the name.
 std::string in_known_leaf(const shard::Table& table) {
-  if (!table.partitioned) return {};
   std::vector<std::string> oids;
   oids.reserve(table.leaves.size());
   for (const shard::Leaf& leaf : table.leaves) oids.push_back(std::to_string(leaf.oid));
@@ -49,8 +41,8 @@ void delete_once(Job& job, Side side, const std::vector<shard::Table>& described
   std::vector<std::size_t> places;
   for (const shard::Table& table : described) {
     const auto lacks = [&table](const std::string& name) { return table.column(name) == nullptr; };
-    if (table.oid == 0 || std::ranges::any_of(table.key_columns, lacks))
-      continue;  // Dropped since.
+    if (table.leaves.empty() || std::ranges::any_of(table.key_columns, lacks))
+      continue;  // Done, or dropped since.
     places.push_back(&table - described.data());
     tables.emplace_back(table, table,
                         shard::rows_sql(key, slice, table, "t.") + in_known_leaf(table),
@@ -90,20 +82,30 @@ void delete_once(Job& job, Side side, const std::vector<shard::Table>& described
 }  // namespace
 
 std::vector<std::int64_t> purge(Job& job, Side side, const std::vector<ShardedTable>& tables,
-                                const Slice& slice,
-                                const std::function<void(const std::vector<shard::Table>&)>& vet) {
-  std::vector<std::atomic<std::int64_t>> deleted(tables.size());
-  std::vector<shard::Table> described = shard::describe_tables(job.control(side), tables);
-  vet(described);
-  for (std::size_t index = 0; index < described.size() && !slice.empty(); ++index)
-    deleted[index] = truncate_whole_leaves(job, side, described[index], slice);
-  described = shard::describe_tables(job.control(side), tables);
-  // The fence keeps the rows where they are, but a rewrite of the table moves them to other pages.
-  for (std::vector<std::int64_t> files; !slice.empty() && files != files_of(described);
-       described = shard::describe_tables(job.control(side), tables)) {
+                                const Slice& slice, const Vet& vet) {
+  if (slice.empty()) return std::vector<std::int64_t>(tables.size());
+  // The fence keeps the rows where they are, but a rewrite of a leaf moves them to another file.
+  std::set<std::pair<std::int64_t, std::int64_t>> finished;
+  const auto remaining = [&] {
+    std::vector<shard::Table> described = shard::describe_tables(job.control(side), tables);
     vet(described);
-    files = files_of(described);
-    delete_once(job, side, described, slice, deleted);
+    for (shard::Table& table : described) {
+      std::erase_if(table.leaves, [&finished](const shard::Leaf& leaf) {
+        return finished.contains({leaf.oid, leaf.filenode});
+      });
+    }
+    return described;
+  };
+  std::vector<std::atomic<std::int64_t>> deleted(tables.size());
+  std::vector<shard::Table> left = remaining();
+  for (std::size_t index = 0; index < left.size(); ++index)
+    deleted[index] = truncate_whole_leaves(job, side, left[index], slice);
+  const auto has_leaves = [](const shard::Table& table) { return !table.leaves.empty(); };
+  for (left = remaining(); std::ranges::any_of(left, has_leaves); left = remaining()) {
+    delete_once(job, side, left, slice, deleted);
+    for (const shard::Table& table : left) {
+      for (const shard::Leaf& leaf : table.leaves) finished.emplace(leaf.oid, leaf.filenode);
+    }
   }
   return {deleted.begin(), deleted.end()};
 }

@@ -8,6 +8,7 @@
 #include "catalog/map_parts.h"
 #include "move/capture.h"
 #include "move/follower.h"
+#include "move/layout.h"
 #include "move/names.h"
 #include "move/purge.h"
 #include "os/fault.h"
@@ -89,6 +90,15 @@ void give_back(Job& job) {
   shard::disarm(job.control(Side::source), job.fleet().key, job.transfer(Side::source));
 }
 
+// The move has copied nothing into those, so their rows are the user's own.
+void spare_adopted_leaves(Job& job, const Follower& follower, std::vector<shard::Table>& tables) {
+  const std::set<std::int64_t> adopted =
+      adopted_leaves(follower.target_layout, read_layout(job, Side::target));
+  for (shard::Table& table : tables)
+    std::erase_if(table.leaves,
+                  [&adopted](const shard::Leaf& leaf) { return adopted.contains(leaf.oid); });
+}
+
 void clear_target(Job& job) {
   pg::Connection& target = job.control(Side::target);
   if (job.move().method == catalog::Method::dual_write ||
@@ -102,7 +112,11 @@ void clear_target(Job& job) {
         : stale == slice ? Slice{}
                          : subtract(slice, stale, catalog::locator(job.catalog(), job.fleet().key));
     job.start_throttle({Side::target});
-    purge(job, Side::target, job.tables(Side::target), copied);
+    const std::optional<Follower> follower = load_follower(target, job.move().id, job.tables());
+    purge(job, Side::target, job.tables(Side::target), copied,
+          [&](std::vector<shard::Table>& tables) {
+            if (follower) spare_adopted_leaves(job, *follower, tables);
+          });
   }
   target.execute(job.begin_changes(Side::target) + forget_follower_sql(job.move().id) + "COMMIT");
   shard::disarm(target, job.fleet(Side::target).key, job.transfer(Side::target));

@@ -205,7 +205,12 @@ def test_replace_says_what_a_lagging_standby_lost(replicated):
     assert_refuses(successor, "INSERT INTO t VALUES (250, -1)")
     successor.sql("INSERT INTO t VALUES (150, -1), (249, -1)")
     fleet.run("cleanup", "2", "--grace", "0", check=False)
+    for back in ("rollback", 2), ("move", "150..160", "--to", "a"):
+        assert "some may exist nowhere else" in fleet.fails(*back)
     assert fleet["a"].value("SELECT count(*) FROM t WHERE k BETWEEN 100 AND 199") == 500
+    fleet.shards["b"] = successor
+    fleet.run("rollback", 2, "--accept-loss")
+    assert fleet["a"].sql("SELECT k, id FROM t WHERE k BETWEEN 100 AND 199") == [(150, -1)]
 
 
 def test_a_new_shard_s_tables_appear_together_with_their_fence(lab):

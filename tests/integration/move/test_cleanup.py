@@ -93,20 +93,69 @@ def test_cleanup_leaves_another_move_s_rows_alone(fleet):
     assert_tidy(fleet)
 
 
-@pytest.mark.parametrize("step", ["cleaning", "chunk-deleted"])
-@pytest.mark.parametrize("moved", [MOVE[1], "150..151"], ids=["by-pages", "by-index"])
-def test_a_partition_attached_during_a_cleanup_keeps_its_rows(lab, step, moved):
+@pytest.fixture
+def partitioned(lab):
     fleet = adopt(lab.fleet("a", "b"), """
         CREATE TABLE t (k bigint, id bigint, v text, PRIMARY KEY (k, id)) PARTITION BY RANGE (id);
         CREATE TABLE early PARTITION OF t FOR VALUES FROM (0) TO (100)""", """
         INSERT INTO t SELECT k, id, repeat('v', 800) FROM keys, generate_series(1, 50) id""")
-    fleet.set(chunk_size="16kB" if moved != MOVE[1] else "1MB", lanes=1)
-    fleet.run("move", moved, *MOVE[2:])
-    fleet["a"].sql("CREATE TABLE late (LIKE t); INSERT INTO late VALUES (150, 100, 'only here')")
-    with frozen_at(fleet, step, CLEANUP) as worker:
-        fleet["a"].sql("ALTER TABLE t ATTACH PARTITION late FOR VALUES FROM (100) TO (200)")
+    fleet.set(chunk_size="1MB", lanes=1)
+    return fleet
+
+
+LATE = "CREATE TABLE late (LIKE t); INSERT INTO late VALUES (150, 100, 'only here');"
+ATTACH = "ALTER TABLE t ATTACH PARTITION late FOR VALUES FROM (100) TO (200)"
+
+
+@pytest.mark.parametrize("step", ["cleaning", "chunk-deleted"])
+@pytest.mark.parametrize("moved, chunk_size", [("100..200", "1MB"), ("150..151", "16kB")],
+                         ids=["by-pages", "by-index"])
+def test_a_partition_attached_meanwhile_keeps_its_rows(partitioned, step, moved, chunk_size):
+    partitioned.set(chunk_size=chunk_size)
+    partitioned.run("move", moved, *MOVE[2:])
+    with frozen_at(partitioned, step, CLEANUP) as worker:
+        partitioned["a"].sql(LATE + ATTACH)
     assert "never proved" in worker.wait(check=False).stderr
+    assert rows(partitioned["a"], "late").total() == 1
+
+
+def test_a_partition_created_meanwhile_costs_no_second_pass(partitioned):
+    source = partitioned["a"]
+    partitioned.run(*MOVE)
+    source.superuser.sql(f"ALTER DATABASE {source.name} SET log_statement = 'mod'")
+    logged = len(source.server.log)
+    with frozen_at(partitioned, "chunk-deleted", CLEANUP) as worker:
+        source.sql("CREATE TABLE next (LIKE t);"
+                   "ALTER TABLE t ATTACH PARTITION next FOR VALUES FROM (100) TO (200)")
+    worker.wait()
+    assert source.server.log[logged:].count("DELETE FROM ONLY public.early t WHERE t.ctid <") == 1
+    assert_tidy(partitioned)
+
+
+def test_an_abort_spares_a_partition_attached_on_the_target(partitioned):
+    partitioned.run(*MOVE, "--hold")
+    partitioned["b"].sql(LATE)
+    partitioned["b"].sql(ATTACH)
+    assert "was attached" in partitioned.fails("cutover")
+    assert recorded(partitioned, "stage") == "aborted"
+    assert rows(partitioned["b"], "t", IN_RANGE) == rows(partitioned["b"], "late")
+    assert rows(partitioned["b"], "late").total() == 1
+
+
+def test_a_table_that_has_become_a_child_keeps_its_rows(lab):
+    fleet = lab.standard_fleet(rows_per_key=300)
+    fleet.run("move", "150..151", *MOVE[2:])
+    fleet["a"].sql(LATE + "ALTER TABLE late INHERIT t")
+    fleet.run(*CLEANUP)
+    assert rows(fleet["a"], "t", "k = 150") == rows(fleet["a"], "late")
     assert rows(fleet["a"], "late").total() == 1
+
+
+def test_a_dropped_fence_holds_cleanup_and_rollback(fleet):
+    fleet.run(*MOVE)
+    fleet["a"].sql("""DROP TRIGGER "Ballast_insert" ON t; INSERT INTO t VALUES (150, 99, 'x')""")
+    assert "fence" in held_by(fleet, *CLEANUP)
+    assert "fence" in held_by(fleet, "rollback")
 
 
 def test_the_vacuum_gives_way_to_a_migration(fleet):

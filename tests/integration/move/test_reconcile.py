@@ -104,10 +104,10 @@ def test_tables_with_and_without_a_second_unique_index_change_meanwhile(lab, ste
 
 
 def test_identities_that_a_copy_must_escape(lab):
-    fleet = adopt(lab.fleet("a", "b"),
-                  "CREATE TABLE t (k bigint, name text, raw bytea, n int, PRIMARY KEY (k, name, raw))",
-                  r"""INSERT INTO t SELECT k, name, convert_to(name, 'UTF8'), 0 FROM keys, unnest(
-                      ARRAY['', '\N', '\.', '\', 'NULL', '"é,{', E'a\tb\n', E'\b\f\r\013\001']) name""")
+    fleet = adopt(lab.fleet("a", "b"), """
+        CREATE TABLE t (k bigint, name text, raw bytea, n int, PRIMARY KEY (k, name, raw))""", r"""
+        INSERT INTO t SELECT k, name, convert_to(name, 'UTF8'), 0 FROM keys, unnest(
+          ARRAY['', '\N', '\.', '\', 'NULL', '"é,{', E'a\tb\n', E'\b\f\r\013\001']) name""")
     fleet.run(*MOVE)
     fleet["b"].sql("UPDATE t SET n = 1 WHERE k = 150; DELETE FROM t WHERE k = 151")
     fleet.run(*ROLLBACK)
@@ -120,7 +120,8 @@ def test_identities_that_a_copy_must_escape(lab):
 def test_a_table_that_no_index_can_cut_into_chunks(lab, change, rows_changed):
     fleet = adopt(lab.fleet("a", "b"),
                   "CREATE TABLE t (k bigint, n int); ALTER TABLE t REPLICA IDENTITY FULL",
-                  f"INSERT INTO t SELECT k, n % 2 FROM keys, generate_series(1, 2600) n WHERE {IN_RANGE}")
+                  "INSERT INTO t SELECT k, n % 2 FROM keys, generate_series(1, 2600) n"
+                  f" WHERE {IN_RANGE}")
     fleet.run(*MOVE)
     fleet["b"].sql(change)
     fleet["a"].server.admin.sql(f"ALTER DATABASE {fleet['a'].name} SET log_statement = 'all'")
