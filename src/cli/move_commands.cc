@@ -202,9 +202,13 @@ int run_divide(const Arguments& arguments) {
     request.estimated_bytes /= std::ssize(parts);
     request.reason = fmt::format("part of move {}", move.id);
     request.undoes.reset();
+    request.accepts_loss = true;  // That was settled when the move was made.
   }
   return run_moves(arguments, control::request_moves(catalog, requests));
 }
+
+const Option accept_loss_option{"--accept-loss", Kind::flag,
+                                "Overwrite old rows that may exist nowhere else"};
 
 const Registration move_command(
     {"move", "Move ranges or single keys to a shard, through cutover",
@@ -212,15 +216,13 @@ const Registration move_command(
      with_method_options({{"RANGE", Kind::repeated, "Positions, half-open: 0..64"},
                           {"--key", Kind::repeated, "A key, which is then pinned to the shard"},
                           {"--to", Kind::required, "The new owner"},
-                          {"--from", Kind::optional, "Fail unless this shard owns it all now"}}),
+                          {"--from", Kind::optional, "Fail unless this shard owns it all now"},
+                          accept_loss_option}),
      run_move});
 
 const Registration rollback_command(
     {"rollback", "Take a switched move back, keeping every write since", "ballast rollback 3",
-     with_move_options({move_argument("the latest"),
-                        {"--accept-loss", Kind::flag,
-                         "Overwrite old rows that may exist nowhere else"}}),
-     run_rollback});
+     with_move_options({move_argument("the latest"), accept_loss_option}), run_rollback});
 
 const Registration divide_command(
     {"divide", "Replace a slow move by smaller ones that each switch on their own",

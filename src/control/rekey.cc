@@ -177,7 +177,7 @@ Ids request_rekey_rollback(pg::Connection& catalog, const Move& move, const Term
   require_way_back(moves, move.plan);
   for (const Move& earlier : moves) {
     if (earlier.plan == move.plan && !terms.accepts_loss)
-      move::require_disposable(catalog, earlier);
+      move::require_disposable(catalog, earlier, earlier.slice);
   }
   const Rekey forward = catalog::load_rekey(catalog, move.plan);
   Rekey back{os::random_token(), forward.after, forward.before,

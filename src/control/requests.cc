@@ -168,7 +168,7 @@ void preflight(pg::Connection& catalog, const std::vector<MoveRequest>& requests
       if (!request.accepts_loss && earlier.stage == Stage::switched && earlier.handed_over &&
           earlier.from == request.to &&
           overlap(slice, catalog::left_on_source(earlier, moves, locate), locate))
-        move::require_disposable(catalog, earlier);
+        move::require_disposable(catalog, earlier, stale);
     }
     for (shard::Finding& finding : shard::preflight_move(fleet, source, target, slice, stale)) {
       if (std::none_of(findings.begin(), findings.end(), [&](const shard::Finding& known) {

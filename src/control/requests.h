@@ -16,7 +16,7 @@ struct Terms {
   std::string max_rate;
   catalog::Method method = catalog::Method::online;
   std::string version_column;  // For dual writes.
-  bool accepts_loss = false;   // For a rollback.
+  bool accepts_loss = false;   // For a move back.
 
   [[nodiscard]] catalog::MoveRequest applied_to(catalog::MoveRequest request) const {
     request.max_rate = max_rate;

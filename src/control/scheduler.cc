@@ -106,6 +106,9 @@ class Scheduler {
         }
       }
     }
+    for (const std::int64_t id : wanted_) {
+      if (tell_ && !waiting.contains(id) && !running_.contains(id)) tell_(id, std::nullopt);
+    }
     wanted_ = std::move(waiting);
   }
 

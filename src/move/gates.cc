@@ -40,15 +40,13 @@ Gate target_gate(const Fleet& fleet, const Move& move) {
   return fmt::format("target: the timeline of shard \"{}\" does not hold the moved rows", move.to);
 }
 
-Gate fence_gate(pg::Connection& source, const Fleet& fleet, const Move& move,
-                const std::vector<ShardedTable>& tables, const Slice& left) {
+Gate fence_gate(pg::Connection& source, const Move& move, const std::vector<shard::Table>& tables) {
   const pg::Result record =
       source.query("SELECT leaves FROM ballast.transfer WHERE move = $1 AND switched", {move.id});
   if (record.empty())
     return fmt::format("fence: shard \"{}\" has no record of the switch", move.from);
-  const std::vector<shard::Table> described = shard::describe_tables(source, tables);
   std::vector<std::string> present;
-  for (const shard::Table& table : described) {
+  for (const shard::Table& table : tables) {
     for (const shard::Leaf& leaf : table.leaves) present.push_back(std::to_string(leaf.oid));
   }
   const pg::Result open = source.query(R"(
@@ -62,7 +60,21 @@ Gate fence_gate(pg::Connection& source, const Fleet& fleet, const Move& move,
         R"(check that, then run "ballast init")",
         open[0].view(0), move.from);
   }
-  return unproved_leaf(source, fleet, move, described, left);
+  return std::nullopt;
+}
+
+// A partition that was created as one has had its fence from the start. So any row of the slice in
+// it is a copy, from an earlier try at going back or from a dual write.
+void omit_created_partitions(pg::Connection& source, std::vector<shard::Table>& tables) {
+  const KeySet created = to_key_set(source
+                                        .execute("SELECT inhrelid FROM pg_inherits i JOIN pg_type "
+                                                 "t ON t.typrelid = inhrelid WHERE i.xmin = t.xmin")
+                                        .column(0));
+  for (shard::Table& table : tables) {
+    std::erase_if(table.leaves, [&created](const shard::Leaf& leaf) {
+      return created.contains(std::to_string(leaf.oid));
+    });
+  }
 }
 
 Gate publication_gate(pg::Connection& source, const Fleet& fleet,
@@ -154,12 +166,15 @@ Slice rows_to_delete(pg::Connection& catalog, const Move& move, const Cargo& car
                                  catalog::locator(catalog, cargo.source.fleet.key));
 }
 
-void require_disposable(pg::Connection& catalog, const Move& move) {
+void require_disposable(pg::Connection& catalog, const Move& move, const Slice& part) {
   const Cargo cargo = load_cargo(catalog, move);
   const Fleet& fleet = cargo.source.fleet;
   pg::Connection source = shard::open(fleet, move.from);
-  Gate gate = fence_gate(source, fleet, move, proved_tables(catalog, fleet, move.id),
-                         rows_to_delete(catalog, move, cargo));
+  std::vector<shard::Table> tables =
+      shard::describe_tables(source, proved_tables(catalog, fleet, move.id));
+  Gate gate = fence_gate(source, move, tables);
+  omit_created_partitions(source, tables);
+  if (!gate) gate = unproved_leaf(source, fleet, move, tables, part);
   try {
     if (!gate) gate = target_gate(cargo.target.fleet, move);
   } catch (const Error& error) {
@@ -172,9 +187,8 @@ void require_disposable(pg::Connection& catalog, const Move& move) {
                           "some may exist nowhere else",
                           move.id, move.from),
               fmt::format("Its cleanup is held by the gate of {}.", *gate),
-              fmt::format(R"(Carry over what the owner lacks. Then "ballast rollback {} )"
-                          R"(--accept-loss" replaces them with the owner's.)",
-                          move.id));
+              R"(Carry over what the owner lacks. Then give "ballast rollback" or "ballast move" )"
+              R"(the option --accept-loss.)");
 }
 
 Gate closed_gate(pg::Connection& catalog, const Move& move, const CleanupOptions& options) {
@@ -200,7 +214,9 @@ Gate closed_gate(pg::Connection& catalog, const Move& move, const CleanupOptions
   const Slice left = rows_to_delete(catalog, move, cargo);
   if (const auto row = for_all ? unplaced_row(source, cargo) : std::nullopt)
     return "proof: " + *row;
-  if (auto gate = fence_gate(source, fleet, move, tables, left)) return gate;
+  const std::vector<shard::Table> described = shard::describe_tables(source, tables);
+  if (auto gate = fence_gate(source, move, described)) return gate;
+  if (auto gate = unproved_leaf(source, fleet, move, described, left)) return gate;
   return options.publications_acknowledged || move.stage == Stage::cleaning
              ? std::nullopt
              : publication_gate(source, fleet, tables);

@@ -30,8 +30,8 @@ namespace ballast::move {
                                                        const std::vector<shard::Table>& tables,
                                                        const Slice& left);
 
-// A move back overwrites a switched move's old rows. Fails with `refused` if cleanup would keep
-// them as possibly the only copy (I5).
-void require_disposable(pg::Connection& catalog, const catalog::Move& move);
+// A move back overwrites `part` of a switched move's old rows. Fails with `refused` if cleanup
+// would keep them as possibly the only copy (I5).
+void require_disposable(pg::Connection& catalog, const catalog::Move& move, const Slice& part);
 
 }  // namespace ballast::move

@@ -90,13 +90,23 @@ void give_back(Job& job) {
   shard::disarm(job.control(Side::source), job.fleet().key, job.transfer(Side::source));
 }
 
-// The move has copied nothing into those, so their rows are the user's own.
-void spare_adopted_leaves(Job& job, const Follower& follower, std::vector<shard::Table>& tables) {
+// Rows of the slice in those may be the user's own, and exist nowhere else.
+void spare_adopted_leaves(Job& job, const Follower& follower, std::vector<shard::Table>& tables,
+                          std::set<std::int64_t>& named) {
   const std::set<std::int64_t> adopted =
       adopted_leaves(follower.target_layout, read_layout(job, Side::target));
-  for (shard::Table& table : tables)
-    std::erase_if(table.leaves,
-                  [&adopted](const shard::Leaf& leaf) { return adopted.contains(leaf.oid); });
+  for (shard::Table& table : tables) {
+    std::erase_if(table.leaves, [&](const shard::Leaf& leaf) {
+      if (!adopted.contains(leaf.oid)) return false;
+      if (leaf.pages > 0 && named.insert(leaf.oid).second) {
+        log::warning(
+            R"(move {}: table {} is new on shard "{}" and keeps its rows; "ballast check" )"
+            "says whether some are strays",
+            job.move().id, leaf.name, job.move().to);
+      }
+      return true;
+    });
+  }
 }
 
 void clear_target(Job& job) {
@@ -113,9 +123,10 @@ void clear_target(Job& job) {
                          : subtract(slice, stale, catalog::locator(job.catalog(), job.fleet().key));
     job.start_throttle({Side::target});
     const std::optional<Follower> follower = load_follower(target, job.move().id, job.tables());
+    std::set<std::int64_t> named;
     purge(job, Side::target, job.tables(Side::target), copied,
           [&](std::vector<shard::Table>& tables) {
-            if (follower) spare_adopted_leaves(job, *follower, tables);
+            if (follower) spare_adopted_leaves(job, *follower, tables, named);
           });
   }
   target.execute(job.begin_changes(Side::target) + forget_follower_sql(job.move().id) + "COMMIT");

@@ -209,8 +209,9 @@ def test_replace_says_what_a_lagging_standby_lost(replicated):
         assert "some may exist nowhere else" in fleet.fails(*back)
     assert fleet["a"].value("SELECT count(*) FROM t WHERE k BETWEEN 100 AND 199") == 500
     fleet.shards["b"] = successor
-    fleet.run("rollback", 2, "--accept-loss")
-    assert fleet["a"].sql("SELECT k, id FROM t WHERE k BETWEEN 100 AND 199") == [(150, -1)]
+    fleet.run("move", "150..160", "--to", "a", "--accept-loss")
+    assert fleet["a"].sql("SELECT k, id FROM t WHERE k BETWEEN 150 AND 159") == [(150, -1)]
+    assert fleet["a"].value("SELECT count(*) FROM t WHERE k BETWEEN 100 AND 199") == 451
 
 
 def test_a_new_shard_s_tables_appear_together_with_their_fence(lab):

@@ -136,10 +136,23 @@ def test_an_abort_spares_a_partition_attached_on_the_target(partitioned):
     partitioned.run(*MOVE, "--hold")
     partitioned["b"].sql(LATE)
     partitioned["b"].sql(ATTACH)
-    assert "was attached" in partitioned.fails("cutover")
+    said = partitioned.fails("cutover")
+    assert "was attached" in said and said.count("keeps its rows") == 1
     assert recorded(partitioned, "stage") == "aborted"
     assert rows(partitioned["b"], "t", IN_RANGE) == rows(partitioned["b"], "late")
     assert rows(partitioned["b"], "late").total() == 1
+
+
+def test_an_aborted_rollback_s_copies_in_a_new_partition_hold_no_second_one(partitioned):
+    partitioned.run(*MOVE)
+    partitioned.everywhere("CREATE TABLE next PARTITION OF t FOR VALUES FROM (100) TO (200)")
+    partitioned["b"].sql("INSERT INTO t VALUES (150, 100, 'new')")
+    partitioned.run("rollback", "--hold", *FAST)
+    partitioned.run("abort")
+    assert rows(partitioned["a"], "next").total() == 1
+    partitioned.run("rollback", 1, *FAST)
+    assert partitioned.owner(150) == "a"
+    assert rows(partitioned["a"], "t", IN_RANGE) == rows(partitioned["b"], "t", IN_RANGE)
 
 
 def test_a_table_that_has_become_a_child_keeps_its_rows(lab):
@@ -156,6 +169,8 @@ def test_a_dropped_fence_holds_cleanup_and_rollback(fleet):
     fleet["a"].sql("""DROP TRIGGER "Ballast_insert" ON t; INSERT INTO t VALUES (150, 99, 'x')""")
     assert "fence" in held_by(fleet, *CLEANUP)
     assert "fence" in held_by(fleet, "rollback")
+    fleet.run("rollback", "--accept-loss", check=False)
+    assert recorded(fleet, "id") == 2
 
 
 def test_the_vacuum_gives_way_to_a_migration(fleet):
