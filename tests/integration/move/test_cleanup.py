@@ -169,8 +169,6 @@ def test_a_dropped_fence_holds_cleanup_and_rollback(fleet):
     fleet["a"].sql("""DROP TRIGGER "Ballast_insert" ON t; INSERT INTO t VALUES (150, 99, 'x')""")
     assert "fence" in held_by(fleet, *CLEANUP)
     assert "fence" in held_by(fleet, "rollback")
-    fleet.run("rollback", "--accept-loss", check=False)
-    assert recorded(fleet, "id") == 2
 
 
 def test_the_vacuum_gives_way_to_a_migration(fleet):

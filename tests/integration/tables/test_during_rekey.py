@@ -42,7 +42,8 @@ def test_commands_see_the_fleet_in_force(lab):
         shard.sql("DROP TABLE u")
     fleet.run("check")
 
-    fleet.run("rollback", *FAST)
+    assert "some may exist nowhere else" in fleet.fails("rollback", *FAST)
+    fleet.run("rollback", "--accept-loss", *FAST)
     fleet.run(*CLEANUP)
     fleet.run("check")
     assert rows(fleet["b"], "t", "v = 'new'")
