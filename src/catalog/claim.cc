@@ -138,6 +138,8 @@ bool Claim::try_turn() {
       WHERE other.has_turn AND other.convoy <> m.convoy
         AND (other.source = m.source OR other.target = m.target)))",
                                             {move_, holder_});
+  // A turn outlives a lost claim, so two convoys may hold one, and would wait for each other.
+  if (result.affected() == 0) end_turn();
   transaction.commit();
   return result.affected() > 0;
 }
@@ -145,7 +147,7 @@ bool Claim::try_turn() {
 void Claim::end_turn() {
   catalog().query(
       "UPDATE ballast.move m SET has_turn = false FROM ballast.move own"
-      " WHERE own.id = $1 AND own.holder = $2 AND m.convoy = own.convoy",
+      " WHERE own.id = $1 AND own.holder = $2 AND m.convoy = own.convoy AND m.has_turn",
       {move_, holder_});
 }
 

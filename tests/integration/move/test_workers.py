@@ -84,3 +84,18 @@ def test_two_moves_that_start_together_both_fence_a_new_partition(lab):
     for worker in workers:
         worker.wait()
     assert (fleet.owner(150), fleet.owner(250)) == ("b", "c")
+
+
+def test_two_moves_that_both_hold_a_turn_do_not_wait_for_each_other(fleet):
+    workers = []
+    for moved in "0..100", "100..200":
+        # A turn counts for nothing while its worker has lost the catalog, and again afterwards.
+        fleet.catalog.sql("UPDATE ballast.move SET has_turn = false")
+        workers.append(fleet.spawn("move", moved, "--to", "b", fault="copying:stop"))
+        workers[-1].wait_frozen()
+    fleet.catalog.sql("UPDATE ballast.move SET has_turn = true")
+    for worker in workers:
+        worker.thaw()
+    for worker in workers:
+        worker.wait()
+    assert (fleet.owner(50), fleet.owner(150)) == ("b", "b")
