@@ -45,15 +45,11 @@ Gate fence_gate(pg::Connection& source, const Move& move, const std::vector<shar
       source.query("SELECT leaves FROM ballast.transfer WHERE move = $1 AND switched", {move.id});
   if (record.empty())
     return fmt::format("fence: shard \"{}\" has no record of the switch", move.from);
-  std::vector<std::string> present;
-  for (const shard::Table& table : tables) {
-    for (const shard::Leaf& leaf : table.leaves) present.push_back(std::to_string(leaf.oid));
-  }
   const pg::Result open = source.query(R"(
     SELECT leaf::regclass FROM unnest($1::oid[]) leaf
     WHERE leaf = ANY ($2) AND 2 <> (SELECT count(*) FROM pg_trigger WHERE tgrelid = leaf
       AND tgname IN ('Ballast_insert', 'Ballast_update') AND tgenabled = 'A'))",
-                                       {record[0].view(0), sql::array(present)});
+                                       {record[0].view(0), shard::leaves_array(tables)});
   if (!open.empty()) {
     return fmt::format(
         R"(fence: it was disabled or dropped on table {} of shard "{}", which may have taken writes; )"

@@ -17,10 +17,7 @@ namespace {
 
 // A table's name may reach others by now: a partition, a child, or one that has taken the name.
 std::string in_known_leaf(const shard::Table& table) {
-  std::vector<std::string> oids;
-  oids.reserve(table.leaves.size());
-  for (const shard::Leaf& leaf : table.leaves) oids.push_back(std::to_string(leaf.oid));
-  return " AND t.tableoid = ANY (" + sql::literal(sql::array(oids)) + ")";
+  return " AND t.tableoid = ANY (" + sql::literal(shard::leaves_array({&table, 1})) + ")";
 }
 
 // What a row takes in a copy, roughly: a cap in bytes then means the same here as there.

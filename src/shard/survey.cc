@@ -148,12 +148,8 @@ std::string union_of(std::vector<std::string> parts) {
 }  // namespace
 
 Vitals read_vitals(pg::Connection& connection, const std::vector<Table>& tables) {
-  std::vector<std::string> leaves;
   double table_bytes = 0;
-  for (const Table& table : tables) {
-    table_bytes += bytes_of(table);
-    for (const Leaf& leaf : table.leaves) leaves.push_back(std::to_string(leaf.oid));
-  }
+  for (const Table& table : tables) table_bytes += bytes_of(table);
   const pg::Result result = connection.query(fmt::format(R"(
     SELECT pg_database_size(current_database()),
       (SELECT sum(pg_stat_get_tuples_inserted(leaf) + pg_stat_get_tuples_updated(leaf)
@@ -162,7 +158,7 @@ Vitals read_vitals(pg::Connection& connection, const std::vector<Table>& tables)
       current_setting('wal_level') = 'logical'
         AND current_setting('max_slot_wal_keep_size') = '-1')",
                                                          pg::standbys_sql),
-                                             {sql::array(leaves)});
+                                             {leaves_array(tables)});
   const pg::Row row = result[0];
   return {row.integer(0), std::llround(table_bytes), row.integer(1), row.integer(2), row.integer(3),
           row.boolean(4)};

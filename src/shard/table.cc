@@ -42,6 +42,14 @@ const Column* Table::column(std::string_view column_name) const {
   return found == columns.end() ? nullptr : &*found;
 }
 
+std::string leaves_array(std::span<const Table> tables) {
+  std::vector<std::string> oids;
+  for (const Table& table : tables) {
+    for (const Leaf& leaf : table.leaves) oids.push_back(std::to_string(leaf.oid));
+  }
+  return sql::array(oids);
+}
+
 std::int64_t Table::bytes() const {
   std::int64_t total = 0;
   for (const Leaf& leaf : leaves) total += leaf.bytes;

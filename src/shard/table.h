@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -60,6 +61,9 @@ struct Table : ShardedTable {
   [[nodiscard]] const Column* column(std::string_view column_name) const;
   [[nodiscard]] std::int64_t bytes() const;
 };
+
+// The OIDs of all their leaves, as the text of an SQL array.
+[[nodiscard]] std::string leaves_array(std::span<const Table> tables);
 
 // One Table for each of `tables`, in the same order, in one round trip.
 [[nodiscard]] std::vector<Table> describe_tables(pg::Connection& connection,

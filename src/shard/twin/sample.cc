@@ -30,11 +30,7 @@ double sample_percent(std::int64_t pages) {
 
 std::int64_t live_bytes(pg::Connection& connection, const Table& table) {
   std::int64_t pages = 0;
-  std::vector<std::string> leaves;
-  for (const Leaf& leaf : table.leaves) {
-    pages += leaf.pages;
-    leaves.push_back(std::to_string(leaf.oid));
-  }
+  for (const Leaf& leaf : table.leaves) pages += leaf.pages;
   // Column by column, since the size of a whole row would fetch its TOAST.
   std::string row_bytes = std::to_string(row_overhead) + "::bigint";
   for (const Column& column : table.columns) {
@@ -46,7 +42,7 @@ std::int64_t live_bytes(pg::Connection& connection, const Table& table) {
       fmt::format("SELECT (SELECT sum({}) FROM {} TABLESAMPLE SYSTEM ($1) REPEATABLE (0)),"
                   " (SELECT sum(pg_table_size(leaf)) FROM unnest($2::oid[]) leaf)",
                   row_bytes, table.name.sql()),
-      {percent, sql::array(leaves)});
+      {percent, leaves_array({&table, 1})});
   const double live_share = sizes[0].real(0) * 100 / percent / std::max(sizes[0].real(1), 1.0);
   return std::llround(static_cast<double>(table.bytes()) * std::min(live_share, 1.0));
 }
