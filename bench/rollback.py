@@ -9,7 +9,7 @@ from bench.ledger import MOVED, MOVED_SQL, Ledger
 from harness import Lab
 
 
-def there_and_back(ledger: Ledger, by_ranges: bool) -> Figures:
+def there_and_back(ledger: Ledger, by_ranges: bool, deletes: bool) -> Figures:
     with ledger.trial() as trial:
         trial.adopt()
         if by_ranges:
@@ -17,12 +17,13 @@ def there_and_back(ledger: Ledger, by_ranges: bool) -> Figures:
         start = time.monotonic()
         trial.fleet.run("move", f"..{MOVED}", "--to", "b")
         forward = time.monotonic() - start
-        trial.target.sql(f"UPDATE ledger SET amount = -1 WHERE {MOVED_SQL} AND random() < 0.01")
-        changed = "SELECT count(*) FROM ledger WHERE amount = -1"
+        change = "DELETE FROM ledger" if deletes else "UPDATE ledger SET amount = -1"
+        trial.target.sql(f"{change} WHERE {MOVED_SQL} AND random() < 0.01")
+        state = f"SELECT count(*), sum(amount) FROM ledger WHERE {MOVED_SQL}"
         start = time.monotonic()
         trial.fleet.run("rollback")
         back = time.monotonic() - start
-        if trial.source.value(changed) != trial.target.value(changed):
+        if trial.source.sql(state) != trial.target.sql(state):
             raise AssertionError("the rollback lost a write")
         return {"move, s": forward, "rollback, s": back}
 
@@ -33,9 +34,11 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--by-ranges", action="store_true",
                         help="prove the table as one past whole_scan_limit")
+    parser.add_argument("--deletes", action="store_true", help="delete those rows, not update them")
     options = parser.parse_args()
     with Lab(durable=True) as lab:
-        entry = partial(there_and_back, Ledger(lab, options.rows), options.by_ranges)
+        entry = partial(there_and_back, Ledger(lab, options.rows), options.by_ranges,
+                        options.deletes)
         report(contest([entry], options.runs), {"times as fast": ("move, s", "rollback, s")})
 
 

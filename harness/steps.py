@@ -7,7 +7,7 @@ CUTOVER = ["switching", "locked", "sealed", "released"]
 PUBLISHED = ["map-published", "granted", "granted-durably", "capture-dropped", "handed-over"]
 FORWARD = START + COPY + PROOF + CUTOVER + PUBLISHED
 
-RECONCILE = ["reconcile-mended", "reconcile-chunk", "reconciled"]
+RECONCILE = ["recent-copied", "reconcile-mended", "reconcile-chunk", "reconciled"]
 ABORT = ["claimed", "reclaimed", "capture-dropped", "chunk-deleted", "aborted"]
 CLEAN = ["claimed", "cleaning", "chunk-deleted", "deleted", "done"]
 

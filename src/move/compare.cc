@@ -5,6 +5,7 @@
 #include <array>
 
 #include "move/row_list.h"
+#include "os/fault.h"
 #include "os/parallel.h"
 #include "pg/copy.h"
 #include "pg/cursor.h"
@@ -74,9 +75,8 @@ class SortedHashes {
   std::optional<pg::Cursor> cursor_;
 };
 
-}  // namespace
-
-std::string digest_sql(const Chunk& chunk, Side side, const std::string& route) {
+// Gives a row for each value of `route`, or just one without it.
+std::string sums_sql(const Chunk& chunk, Side side, const std::string& route) {
   return fmt::format(
       "SELECT place, rows, (total % {0} + {0}) % {0} FROM (SELECT {1} AS place, count(*) AS rows,"
       " coalesce(sum({2}), 0) AS total {3} {4}) sums",
@@ -84,11 +84,26 @@ std::string digest_sql(const Chunk& chunk, Side side, const std::string& route) 
       chunk.from_where(side), route.empty() ? "" : "GROUP BY 1");
 }
 
+}  // namespace
+
+std::string digest_sql(const Chunk& chunk, Side side) { return sums_sql(chunk, side, ""); }
+
+std::string source_digest_sql(const Chunk& chunk, const Legs& legs, std::size_t table) {
+  return sums_sql(chunk, Side::source, legs.size() == 1 ? "" : route_sql(legs, table));
+}
+
 std::vector<Digest> read_digests(const pg::Result& result, std::size_t routes) {
   std::vector<Digest> digests(routes);
   for (const pg::Row row : result)
     digests.at(row.integer(0)) = {row.integer(1), std::stoull(row.text(2))};
   return digests;
+}
+
+void pay_for_comparing(Throttle& throttle, Chunker& chunker, const Chunk& chunk) {
+  const Seconds took = chunk.age();
+  chunker.finished(chunk, took);
+  throttle.spend({0, 0, took});
+  os::fault_point("chunk-compared");
 }
 
 Compared compare_rows(const MovingTable& table, const Selection& source, const Selection& target,

@@ -6,14 +6,20 @@
 
 #include "catalog/proofs.h"
 #include "move/chunker.h"
+#include "move/leg.h"
 
 // The two ways to compare rows: by their digest, and one by one.
 namespace ballast::move {
 
-// Gives a row for each value of `route`, or just one without it.
-[[nodiscard]] std::string digest_sql(const Chunk& chunk, Side side, const std::string& route = {});
+[[nodiscard]] std::string digest_sql(const Chunk& chunk, Side side);
+// Gives a digest for each of the legs.
+[[nodiscard]] std::string source_digest_sql(const Chunk& chunk, const Legs& legs,
+                                            std::size_t table);
 [[nodiscard]] std::vector<catalog::Digest> read_digests(const pg::Result& result,
                                                         std::size_t routes = 1);
+
+// Books the time of a chunk whose digest has been read.
+void pay_for_comparing(Throttle& throttle, Chunker& chunker, const Chunk& chunk);
 
 // Some rows of one side. `begin` opens a transaction or a savepoint, which the caller ends.
 struct Selection {

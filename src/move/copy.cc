@@ -9,7 +9,6 @@
 
 #include "move/chunker.h"
 #include "move/double_read.h"
-#include "move/settings.h"
 #include "move/verdict.h"
 #include "move/wal_flusher.h"
 #include "move/whole/load.h"
@@ -66,7 +65,7 @@ class Copier {
 
   void run() {
     if (legs_.size() > 1) draw_level();
-    const auto chunk_bytes = static_cast<double>(job_.settings().bytes(setting::chunk_size));
+    const double chunk_bytes = job_.chunk_bytes();
     Chunker chunker(remaining(chunk_bytes), chunk_bytes);
     const double total_bytes = std::max(total_bytes_, 1.0);
     while (!chunker.exhausted()) {

@@ -17,6 +17,7 @@
 #include "move/settings.h"
 #include "shard/shard.h"
 #include "shard/table.h"
+#include "shard/transfer.h"
 
 namespace ballast::move {
 namespace {
@@ -100,10 +101,7 @@ Gate publication_gate(pg::Connection& source, const Fleet& fleet,
 Gate unproved_leaf(pg::Connection& source, const Fleet& fleet, const Move& move,
                    const std::vector<shard::Table>& tables, const Slice& left) {
   const KeySet proved = leaves_at_switch(source, move);
-  const std::string since_switch = fmt::format(
-      "age(t.xmin) BETWEEN 0 AND (SELECT age(switch_xid::xid) FROM ballast.transfer WHERE move = "
-      "{})",
-      move.id);
+  const std::string since_switch = shard::written_since_switch_sql(move.id);
   // While it was detached, it had no fence.
   const KeySet reattached = to_key_set(
       source.execute("SELECT inhrelid FROM pg_inherits t WHERE " + since_switch).column(0));

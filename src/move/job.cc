@@ -183,4 +183,8 @@ void Job::set_fraction(double fraction) {
   claim_.report([fraction](catalog::Progress& progress) { progress.fraction = fraction; });
 }
 
+double Job::chunk_bytes() const {
+  return static_cast<double>(settings().bytes(setting::chunk_size));
+}
+
 }  // namespace ballast::move

@@ -47,6 +47,7 @@ class Job {
     return cargo_.end(side).tables;
   }
   [[nodiscard]] const Settings& settings() const { return fleet().settings; }
+  [[nodiscard]] double chunk_bytes() const;
   [[nodiscard]] const catalog::Move& move() const { return move_; }
   [[nodiscard]] catalog::Claim& claim() { return claim_; }
   [[nodiscard]] pg::Connection& catalog() { return claim_.catalog(); }

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <deque>
 #include <mutex>
+#include <ranges>
 
 #include "catalog/routers.h"
 #include "move/chunker.h"
@@ -12,7 +12,7 @@
 #include "move/double_read.h"
 #include "move/settings.h"
 #include "move/verdict.h"
-#include "move/whole/reached.h"
+#include "move/whole_scan.h"
 #include "os/fault.h"
 #include "os/interrupt.h"
 
@@ -23,21 +23,10 @@ using catalog::ComparedChunk;
 using catalog::Digest;
 using catalog::Proof;
 
-// The longest that one snapshot serves a table read by pages. Past it, ranges take over.
-constexpr Seconds whole_scan_time(600);
-
-bool cheaper_by_pages(const MovingTable& table, Job& job) {
-  const std::vector<Stretch> walk =
-      cheapest_walk(table, job.control(Side::source),
-                    static_cast<double>(job.settings().bytes(setting::chunk_size)));
-  return walk.empty() || walk.front().leaf != nullptr;
-}
-
 // One leg's pass, and what is still to be recorded of it.
 struct Pass {
   Leg* leg = nullptr;
   Proof proof;
-  std::vector<shard::Table> targets;  // They have grown since the move described them.
   std::vector<ComparedChunk> chunks;
   std::optional<std::string> violation;
   Chunk last_range;  // What the last of `chunks` covers, if that is a range.
@@ -64,20 +53,21 @@ struct Pass {
   }
 };
 
+Legs legs_of(const std::vector<Pass>& passes) {
+  return passes | std::views::transform(&Pass::leg) | std::ranges::to<std::vector>();
+}
+
 class Prover {
  public:
   Prover(Rounds& rounds, std::vector<Pass> passes)
       : rounds_(rounds),
         job_(rounds.job()),
         passes_(std::move(passes)),
+        legs_(legs_of(passes_)),
+        scan_(rounds, legs_),
+        tables_(scan_.tables()),
         next_table_(passes_.front().proof.next_table),
-        next_bound_(passes_.front().proof.next_bound),
-        chunk_bytes_(static_cast<double>(job_.settings().bytes(setting::chunk_size))) {
-    for (Pass& pass : passes_) {
-      Job& job = legs_.emplace_back(pass.leg)->job;
-      pass.targets = shard::describe_tables(job.control(Side::target), job.tables(Side::target));
-    }
-    tables_ = shared_tables(legs_);
+        next_bound_(passes_.front().proof.next_bound) {
     for (std::size_t index = 0; index < tables_.size(); ++index) {
       total_bytes_ += weight(index);
       if (index < next_table_) done_bytes_ += weight(index);
@@ -86,13 +76,14 @@ class Prover {
 
   void run() {
     while (next_table_ < tables_.size()) {
-      const std::size_t end = next_bound_.empty() ? end_of_scannable() : next_table_;
-      if (end == next_table_ && next_bound_.empty() && compared_already(end)) {
-        take_compared(end);
-      } else if (end == next_table_) {
+      if (!next_bound_.empty()) {
         by_ranges(next_table_);
-      } else if (!by_whole_scans(next_table_, end)) {
-        too_slow_ = job_.held().empty();
+      } else if (const std::vector<std::size_t> unread = next_unread(); unread.empty()) {
+        take_compared();
+      } else if (const auto fitting = scan_.fitting(unread); fitting.empty()) {
+        by_ranges(next_table_);
+      } else {
+        by_whole_scan(fitting);
       }
     }
     for (Pass& pass : passes_) pass.proof.complete = true;
@@ -109,115 +100,52 @@ class Prover {
                                [index](const Leg* leg) { return leg->compared.contains(index); });
   }
 
-  // Reconciling has read the very ranges that by_ranges() would.
-  void take_compared(std::size_t index) {
-    for (Pass& pass : passes_) {
-      pass.chunks.push_back(pass.leg->compared.at(index));
-      pass.proof.took += std::exchange(pass.leg->compared_in, {});
+  [[nodiscard]] std::vector<std::size_t> next_unread() const {
+    std::vector<std::size_t> unread;
+    for (std::size_t index = next_table_; index < tables_.size() && !compared_already(index);
+         ++index)
+      unread.push_back(index);
+    return unread;
+  }
+
+  // Reconciling has read these tables in the very way that a proof would.
+  void take_compared() {
+    for (; next_table_ < tables_.size() && compared_already(next_table_); ++next_table_) {
+      for (Pass& pass : passes_) {
+        pass.chunks.push_back(pass.leg->compared.at(next_table_));
+        pass.proof.took += std::exchange(pass.leg->compared_in, {});
+      }
+      done_bytes_ += weight(next_table_);
     }
-    ++next_table_;
-    done_bytes_ += weight(index);
     record();
   }
 
-  // Reading by pages is several times quicker than through an index, but the two sides' pages only
-  // add up to the same rows under one snapshot.
-  std::size_t end_of_scannable() {
-    std::int64_t room = too_slow_ ? 0 : job_.settings().bytes(setting::whole_scan_limit);
-    std::size_t end = next_table_;
-    for (; end < tables_.size(); ++end) {
-      std::int64_t largest = tables_[end].source().bytes();
-      for (const Pass& pass : passes_) largest = std::max(largest, pass.targets[end].bytes());
-      room -= largest;
-      if (room < 0 || !cheaper_by_pages(tables_[end], job_)) break;
-    }
-    return end;
-  }
-
-  // A chunker for each pass's target, and then one for the source.
-  std::deque<Chunker> scans_of(std::size_t first, std::size_t end) {
-    std::deque<Chunker> scans;
-    for (std::size_t place = 0; place <= passes_.size(); ++place) {
-      std::vector<Stretch> stretches;
-      for (std::size_t index = first; index < end; ++index) {
-        stretches.append_range(
-            place == passes_.size()
-                ? reached_pages(legs_, Side::source, tables_[index], tables_[index].source())
-                : reached_pages({legs_[place]}, Side::target, legs_[place]->tables[index],
-                                passes_[place].targets[index]));
-      }
-      scans.emplace_back(std::move(stretches), chunk_bytes_);
-    }
-    return scans;
-  }
-
-  bool by_whole_scans(std::size_t first, std::size_t end) {
+  void by_whole_scan(std::span<const std::size_t> tables) {
     double bytes = 0;
-    for (std::size_t index = first; index < end; ++index) {
-      for (Pass& pass : passes_) pass.chunks.push_back({tables_[index].name(), Chunk{}.describe()});
-      bytes += weight(index);
-    }
-    std::deque<Chunker> scans = scans_of(first, end);
-    const auto left = [&scans] {
-      double sum = 0;
-      for (const Chunker& scan : scans) sum += scan.bytes_left();
-      return sum;
-    };
-    const double total = left() + 1;
-    rounds_.run_lanes(
-        [&](Lane& lane) {
-          // The one with most left goes next, so that all end together.
-          const auto scan = std::ranges::max_element(scans, {}, [](const Chunker& one) {
-            return one.exhausted() ? -1 : one.bytes_left();
-          });
-          if (scan->exhausted()) return false;
-          scan_chunk(lane, *scan, scan - scans.begin(), first);
-          report(bytes * (1 - left() / total));
-          return true;
-        },
-        whole_scan_time);
-    if (!std::ranges::all_of(scans, &Chunker::exhausted)) {
-      for (Pass& pass : passes_) pass.chunks.clear();
-      return false;
-    }
-    next_table_ = end;
+    for (const std::size_t index : tables) bytes += weight(index);
+    std::optional<WholeScan::Digests> digests =
+        scan_.run(tables, {[this](Lane& lane, std::size_t leg, std::size_t index,
+                                  const Chunk& chunk) { probe(lane, passes_[leg], index, chunk); },
+                           [&](double fraction) { report(bytes * fraction); }});
+    if (!digests) return;
+    for (std::size_t place = 0; place < passes_.size(); ++place)
+      passes_[place].chunks = std::move((*digests)[place]);
+    next_table_ += tables.size();
     done_bytes_ += bytes;
     record();
-    return true;
-  }
-
-  void scan_chunk(Lane& lane, Chunker& scan, std::size_t place, std::size_t first) {
-    const ChunkLimit limit{job_.throttle().chunk_limit().time};
-    const bool on_source = place == passes_.size();
-    pg::Connection& shard = on_source ? lane.source() : lane.target(legs_[place]->job);
-    const std::optional<Chunk> chunk = scan.next(shard, limit);
-    if (!chunk) return;
-    const auto index = static_cast<std::size_t>(
-        chunk->stretch.table - (on_source ? tables_ : legs_[place]->tables).data());
-    const std::vector<Digest> digests =
-        read_digests(shard.execute(on_source ? source_digest_sql(*chunk, index)
-                                             : digest_sql(*chunk, Side::target)),
-                     passes_.size());
-    if (!on_source) probe(lane, passes_[place], index, *chunk);
-    pay(scan, *chunk);
-    const std::scoped_lock lock(mutex_);
-    if (!on_source) passes_[place].chunks[index - first].target += digests.front();
-    for (std::size_t each = 0; on_source && each < passes_.size(); ++each) {
-      passes_[each].chunks[index - first].source += digests[each];
-    }
   }
 
   void by_ranges(std::size_t index) {
     Stretch stretch = by_identity(tables_[index], job_.control(Side::source));
     stretch.start = next_bound_;
-    Chunker chunker({stretch}, chunk_bytes_);
+    Chunker chunker({stretch}, job_.chunk_bytes());
     while (!chunker.exhausted()) {
       rounds_.run_lanes([&](Lane& lane) {
         const ChunkLimit limit{job_.throttle().chunk_limit().time};
         const std::optional<Chunk> chunk = chunker.next(lane.source(), limit);
         if (!chunk) return false;
         const bool same = compare_range(lane, index, *chunk);
-        pay(chunker, *chunk);
+        pay_for_comparing(job_.throttle(), chunker, *chunk);
         report(weight(index) * (1 - chunker.bytes_left() / (stretch.bytes + 1)));
         return same;
       });
@@ -234,7 +162,7 @@ class Prover {
       part.stretch.table = &leg.tables[index];
       return part;
     };
-    lane.source().send(source_digest_sql(chunk, index));
+    lane.source().send(source_digest_sql(chunk, legs_, index));
     const std::vector<pg::Result> targets = on_targets(
         lane, legs_, [&](const Leg& leg) { return digest_sql(part_of(leg), Side::target); });
     const std::vector<Digest> sources =
@@ -245,13 +173,9 @@ class Prover {
       const Digest target = read_digests(targets[place]).front();
       same = same && sources[place] == target;
       const std::scoped_lock lock(mutex_);
-      passes_[place].add_range(chunk, sources[place], target, chunk_bytes_ / 16);
+      passes_[place].add_range(chunk, sources[place], target, job_.chunk_bytes() / 16);
     }
     return same;
-  }
-
-  [[nodiscard]] std::string source_digest_sql(const Chunk& chunk, std::size_t index) const {
-    return digest_sql(chunk, Side::source, legs_.size() == 1 ? "" : route_sql(legs_, index));
   }
 
   void probe(Lane& lane, Pass& pass, std::size_t index, const Chunk& chunk) {
@@ -261,13 +185,6 @@ class Prover {
                                            chunk.from_where(Side::target));
     const std::scoped_lock lock(mutex_);
     if (found) pass.violation = std::move(found);
-  }
-
-  void pay(Chunker& chunker, const Chunk& chunk) {
-    const Seconds took = chunk.age();
-    chunker.finished(chunk, took);
-    job_.throttle().spend({0, 0, took});
-    os::fault_point("chunk-compared");
   }
 
   void report(double more_bytes) {
@@ -298,13 +215,12 @@ class Prover {
   Job& job_;
   std::vector<Pass> passes_;
   Legs legs_;
-  std::vector<MovingTable> tables_;
+  WholeScan scan_;
+  const std::vector<MovingTable>& tables_;
   std::size_t next_table_;
   Bound next_bound_;
-  double chunk_bytes_;
   double total_bytes_ = 1;
   double done_bytes_ = 0;
-  bool too_slow_ = false;
   Clock::time_point recorded_at_ = Clock::now();
   std::mutex mutex_;  // Guards the passes' chunks and violations.
 };
@@ -329,12 +245,6 @@ DoubleReads double_read_once(Lane& lane, const Leg& leg, bool with_sample) {
 }
 
 }  // namespace
-
-bool proved_by_ranges(const MovingTable& table, Job& job) {
-  return std::max(table.source().bytes(), table.target().bytes()) >
-             job.settings().bytes(setting::whole_scan_limit) ||
-         !cheaper_by_pages(table, job);
-}
 
 void prove(Rounds& rounds, const Legs& legs, bool afresh) {
   // A range means the same only on targets that order rows alike.

@@ -4,9 +4,6 @@
 
 namespace ballast::move {
 
-// The proof will read this table by ranges of its identity, as reconciling does, and not by pages.
-[[nodiscard]] bool proved_by_ranges(const MovingTable& table, Job& job);
-
 // Compares all of each leg's slice on both shards and records the result, going on with an
 // unfinished pass unless `afresh`. The source is read once for all legs whose passes have come
 // equally far. Fails with `mismatch`, having recorded it, if anything differs.

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 #include <mutex>
+#include <ranges>
 
 #include "catalog/moves.h"
-#include "move/applier.h"
 #include "move/chunker.h"
 #include "move/compare.h"
-#include "move/prove.h"
+#include "move/recent_rows.h"
+#include "move/repair.h"
 #include "move/settings.h"
+#include "move/whole_scan.h"
 #include "os/fault.h"
 #include "os/log.h"
 #include "shard/sessions.h"
@@ -44,21 +46,49 @@ class Reconciler {
       (at_once ? in_place : leg_.reconciling).insert(index);
     }
     if (!leg_.reconciling.empty()) delete_then_copy();
+    leg_.reconciling = leg_.follower.unsure;
+    if (starts_from_old_copy(leg_)) {
+      repaired_ += copy_recent_rows(rounds_, leg_, in_place);
+      likely_equal_ = in_place;
+    }
     in_place.insert(forgotten_.begin(), forgotten_.end());
-    repair_in_place(in_place);
+    repair_in_place(std::move(in_place));
+    leg_.reconciling.clear();
     return repaired_;
   }
 
  private:
-  void repair_in_place(const std::set<std::size_t>& tables) {
+  void repair_in_place(std::set<std::size_t> tables) {
     const auto began = Clock::now();
-    leg_.reconciling = leg_.follower.unsure;
+    if (!likely_equal_.empty()) {
+      for (const std::size_t index : equal_by_pages()) tables.erase(index);
+    }
     pass(tables, true);
-    leg_.reconciling.clear();
     leg_.compared_in = Clock::now() - began;
     // The proof reads such a table for itself, and names the range that differs.
     std::erase_if(leg_.compared,
                   [](const auto& entry) { return entry.second.source != entry.second.target; });
+  }
+
+  std::vector<std::size_t> equal_by_pages() {
+    WholeScan scan(rounds_, {&leg_});
+    std::vector<std::size_t> equal;
+    const std::vector candidates(std::from_range, likely_equal_);
+    for (std::span rest(candidates); !rest.empty();) {
+      const std::span<const std::size_t> tables = scan.fitting(rest);
+      if (tables.empty()) {
+        rest = rest.subspan(1);
+      } else if (const auto digests = scan.run(tables)) {
+        for (const auto& [index, digest] : std::views::zip(tables, digests->front())) {
+          likely_equal_.erase(index);
+          if (digest.source != digest.target) continue;
+          equal.push_back(index);
+          if (!leg_.constraints.any(index)) leg_.compared[index] = digest;
+        }
+        rest = rest.subspan(tables.size());
+      }
+    }
+    return equal;
   }
 
   void delete_then_copy() {
@@ -83,9 +113,7 @@ class Reconciler {
           proved_by_ranges(table, job_))
         leg_.compared[index] = {table.name(), Chunk{}.describe()};
     }
-    Chunker chunker(std::move(stretches),
-                    static_cast<double>(job_.settings().bytes(setting::chunk_size)),
-                    rows_per_comparison);
+    Chunker chunker(std::move(stretches), job_.chunk_bytes(), rows_per_comparison);
     const double total = std::max(chunker.bytes_left(), 1.0);
     while (!chunker.exhausted()) {
       rounds_.run_lanes([&](Lane& lane) {
@@ -106,50 +134,60 @@ class Reconciler {
   pg::Volume repair(Lane& lane, const Chunk& chunk, bool refill) {
     const MovingTable& table = *chunk.stretch.table;
     const auto index = static_cast<std::size_t>(&table - leg_.tables.data());
+    if (equal_by_digests(lane, index, chunk)) return {};
     pg::Connection& target = lane.target(job_);
     pg::Volume copied;
     bool mended = false;
     Compared compared =
         compare_rows(table,
-                     {lane.source(), "SAVEPOINT chunk;",
+                     {lane.source(), begin_repair_on_source_sql,
                       chunk.from_where() + " AND " + leg_.follower.copied[index].sql(table)},
                      {target, job_.begin_changes(Side::target), chunk.from_where(Side::target)},
                      [&](IdentitySet rows) {
                        copied += mend(lane, index, std::move(rows), refill);
                        mended = true;
                      });
-    // The table stays unsure until a later commit, which flushes this one.
-    lane.ask_both(job_, "ROLLBACK TO chunk; RELEASE chunk",
-                  "SET LOCAL synchronous_commit = off; COMMIT");
+    end_repair(lane, job_);
     os::fault_point("reconcile-mended");
-    const auto whole = leg_.compared.find(index);
-    if (whole == leg_.compared.end()) return copied;
     // The source stands still at its snapshot, but a repair is never taken on trust.
-    if (mended)
+    if (mended && leg_.compared.contains(index))
       compared.target = read_digests(target.execute(digest_sql(chunk, Side::target))).front();
-    const std::scoped_lock lock(mutex_);
-    whole->second.source += compared.source;
-    whole->second.target += compared.target;
+    keep_for_proof(index, compared.source, compared.target);
     return copied;
   }
 
+  // Cheaper than listing the rows, but wasted on a range that differs, and one is seldom alone.
+  bool equal_by_digests(Lane& lane, std::size_t index, const Chunk& chunk) {
+    if (const std::scoped_lock lock(mutex_); !likely_equal_.contains(index)) return false;
+    const auto [source, target] =
+        lane.ask_both(job_, digest_sql(chunk, Side::source), digest_sql(chunk, Side::target));
+    const catalog::Digest on_source = read_digests(source).front();
+    const catalog::Digest on_target = read_digests(target).front();
+    if (on_source == on_target) {
+      keep_for_proof(index, on_source, on_target);
+      return true;
+    }
+    const std::scoped_lock lock(mutex_);
+    likely_equal_.erase(index);
+    return false;
+  }
+
+  void keep_for_proof(std::size_t index, catalog::Digest source, catalog::Digest target) {
+    const auto whole = leg_.compared.find(index);
+    if (whole == leg_.compared.end()) return;
+    const std::scoped_lock lock(mutex_);
+    whole->second.source += source;
+    whole->second.target += target;
+  }
+
   pg::Volume mend(Lane& lane, std::size_t index, IdentitySet rows, bool refill) {
-    const MovingTable& table = leg_.tables[index];
     const auto count = static_cast<std::int64_t>(rows.settle());
-    job_.check();
-    lane.ask_both(job_, prefer_index_sql, prefer_index_sql);
-    pg::Volume copied;
-    rows.each_batch([&](const Batch& batch) {
-      if (refill) {
-        copied += refetch(lane, {&leg_}, index, table, batch, true);
-      } else {
-        lane.target(job_).execute(table.delete_among(batch));
-      }
-    });
-    if (!refill) remember(index, rows);
     // A second pass only copies what the first has counted.
     if (!refill || !forgotten_.contains(index)) repaired_ += count;
-    return copied;
+    if (refill) return replace_rows(lane, leg_, index, rows);
+    delete_rows(lane, leg_, index, rows);
+    remember(index, rows);
+    return {};
   }
 
   void remember(std::size_t table, const IdentitySet& rows) {
@@ -174,6 +212,7 @@ class Reconciler {
   std::vector<IdentitySet> missing_;
   std::size_t remembered_bytes_ = 0;
   std::set<std::size_t> forgotten_;
+  std::set<std::size_t> likely_equal_;  // Their recent rows have been copied again.
 };
 
 }  // namespace

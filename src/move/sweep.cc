@@ -5,7 +5,6 @@
 
 #include "core/sql_text.h"
 #include "move/lanes.h"
-#include "move/settings.h"
 
 namespace ballast::move {
 namespace {
@@ -25,7 +24,7 @@ double row_bytes(const Stretch& stretch) {
 
 void sweep_once(Job& job, Side side, const std::vector<shard::Table>& described, const Slice& slice,
                 const Visit& visit) {
-  const auto chunk_bytes = static_cast<double>(job.settings().bytes(setting::chunk_size));
+  const double chunk_bytes = job.chunk_bytes();
   const KeyFunction& key = job.fleet(side).key;
   std::vector<MovingTable> tables;
   tables.reserve(described.size());

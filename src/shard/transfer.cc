@@ -151,6 +151,13 @@ std::string release_sql(const Transfer& transfer, std::int64_t version, const st
              departure_sequence(transfer.move), version);
 }
 
+std::string written_since_switch_sql(std::int64_t move) {
+  return fmt::format(
+      "age(t.xmin) BETWEEN 0 AND (SELECT age(switch_xid::xid) FROM ballast.transfer WHERE move = "
+      "{})",
+      move);
+}
+
 std::string rehearse_switch_sql(const Transfer& transfer) {
   return "BEGIN;" + grant_sql(transfer, 0) + "ROLLBACK";
 }

@@ -46,6 +46,10 @@ void arm(pg::Connection& connection, const KeyFunction& function, const Transfer
 // Undoes a grant whose map was never published. `version` is that of the map in force.
 [[nodiscard]] std::string revoke_sql(const Transfer& transfer, std::int64_t version);
 
+// The condition that the row `t` is from a transaction that began no sooner than that move's switch
+// on this shard.
+[[nodiscard]] std::string written_since_switch_sql(std::int64_t move);
+
 // Changes nothing, but loads what a session needs for those, so that the pause does not.
 [[nodiscard]] std::string rehearse_switch_sql(const Transfer& transfer);
 

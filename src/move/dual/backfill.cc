@@ -9,7 +9,6 @@
 #include "core/text.h"
 #include "move/chunker.h"
 #include "move/compare.h"
-#include "move/settings.h"
 #include "move/verdict.h"
 #include "os/fault.h"
 #include "os/interrupt.h"
@@ -56,8 +55,7 @@ void walk(Leg& leg, std::size_t index, const Bound& start,
   Job& job = leg.job;
   Stretch stretch = by_identity(leg.tables[index], job.control(Side::source));
   stretch.start = start;
-  Chunker chunker({stretch}, static_cast<double>(job.settings().bytes(setting::chunk_size)),
-                  rows_per_comparison);
+  Chunker chunker({stretch}, job.chunk_bytes(), rows_per_comparison);
   Lanes lanes(job);
   while (!chunker.exhausted()) {
     job.wait_while_held();

@@ -9,8 +9,8 @@ import pytest
 
 from harness import accepts_writes, cut_connections, owned_rows, steps, wait_until
 from tests.integration.move.support import (
-    CLEANUP, FAST, MOVE, ROLLBACK, SLOW_MOVE, assert_aborted, behind_the_fence, frozen_at, intact,
-    kill_at, recorded, under_load, writable)
+    CLEANUP, FAST, IN_RANGE, MOVE, ROLLBACK, SLOW_MOVE, assert_aborted, behind_the_fence, frozen_at,
+    intact, kill_at, recorded, under_load, writable)
 
 # One step in each stage, and each step of the cutover.
 STAGES = ["claimed", "slot-created", "chunk-committed", "chunk-compared", "ready", "locked",
@@ -48,6 +48,9 @@ def test_killed_in_a_rollback(fleet, step):
     with under_load(fleet) as writers:
         fleet.run(*MOVE)
         writers.wait_for(20)
+        fleet["b"].sql(f"UPDATE t SET v = v WHERE (k, id) = (SELECT k, id FROM t WHERE {IN_RANGE}"
+                       " LIMIT 1 FOR UPDATE SKIP LOCKED)")
+        behind_the_fence(fleet["a"], "INSERT INTO t VALUES (151, -7, 'only comparing finds it')")
         kill_at(fleet, step, ROLLBACK)
         assert len(writable(fleet)) <= 1
         fleet.run(*ROLLBACK)

@@ -35,7 +35,7 @@ def assert_rolled_back(fleet, tables=("t",)):
 
 def test_a_repaired_range_is_read_again_for_the_proof(large):
     large.run(*MOVE)
-    large["b"].sql("UPDATE t SET v = 'new' WHERE k = 150")
+    large["b"].sql("DELETE FROM t WHERE k = 150 AND id = 2")
     with frozen_at(large, "reconcile-mended", ROLLBACK) as worker:
         behind_the_fence(large["a"], "UPDATE t SET v = 'damaged' WHERE k = 150 AND id = 1")
     assert worker.wait(check=False).returncode == 1 and "differs in chunk" in worker.stderr
@@ -52,6 +52,45 @@ def test_a_table_that_was_repaired_in_place_needs_no_further_pass(large):
     assert_rolled_back(large)
 
 
+@pytest.mark.parametrize("limit", ["0", "4GB"])
+def test_inserts_and_updates_since_the_switch_need_no_listing_of_rows(lab, limit):
+    fleet = lab.standard_fleet(rows_per_key=50)
+    fleet.set(whole_scan_limit=limit, chunk_size="256kB")
+    fleet.run(*MOVE)
+    fleet["b"].sql("UPDATE t SET v = 'new' WHERE k BETWEEN 140 AND 169;"
+                   "INSERT INTO t VALUES (199, -1, 'late')")
+    fleet["b"].sql("VACUUM FREEZE t")
+    fleet.run(*ROLLBACK, fault="reconcile-mended:kill")
+    assert recorded(fleet, "rows_repaired") == 1501
+    assert_rolled_back(fleet)
+
+
+@pytest.mark.parametrize("limit", ["0", "4GB"])
+def test_changes_that_no_xmin_shows_are_still_repaired(fleet, limit):
+    fleet.set(whole_scan_limit=limit)
+    with fleet["b"].connect() as early:
+        with frozen_at(fleet, "ready") as worker:
+            early.execute("BEGIN; SELECT pg_current_xact_id()")
+        worker.wait()
+        early.execute("UPDATE t SET v = 'early' WHERE k = 150; COMMIT")
+    behind_the_fence(fleet["a"], "UPDATE t SET v = 'damaged' WHERE k = 151 AND id = 1")
+    fleet.run(*ROLLBACK, fault="recent-copied:kill")
+    assert recorded(fleet, "rows_repaired") == 6
+    assert_rolled_back(fleet)
+
+
+@pytest.mark.parametrize("limit", ["0", "4GB"])
+def test_a_recent_row_is_not_taken_on_trust(fleet, limit):
+    fleet.set(whole_scan_limit=limit)
+    fleet.run(*MOVE)
+    fleet["b"].sql("UPDATE t SET v = 'new' WHERE k = 150")
+    with frozen_at(fleet, "recent-copied", ROLLBACK) as worker:
+        behind_the_fence(fleet["a"], "UPDATE t SET v = 'damaged' WHERE k = 150 AND id = 1")
+        fleet["b"].sql("UPDATE t SET v = 'newer' WHERE k = 151")
+    worker.wait()
+    assert_rolled_back(fleet)
+
+
 def test_what_a_killed_worker_compared_is_not_taken_for_proof(large):
     large.run(*MOVE)
     kill_at(large, "reconciled", ROLLBACK)
@@ -60,20 +99,24 @@ def test_what_a_killed_worker_compared_is_not_taken_for_proof(large):
     assert large.owner(150) == "b"
 
 
-def test_repairs_that_a_crash_of_the_target_loses_are_made_again(lab):
+@pytest.mark.parametrize("step, change", [
+    ("recent-copied", "UPDATE t SET v = 'new' WHERE k = 150"),
+    ("reconcile-chunk", "DELETE FROM t WHERE k = 150")])
+def test_repairs_that_a_crash_of_the_target_loses_are_made_again(lab, step, change):
     fleet = lab.standard_fleet(private=True, catalog=lab.database())
     fleet["a"].server.configure({"wal_writer_delay": "10s"})
     fleet.run(*MOVE)
-    fleet["b"].sql("UPDATE t SET v = 'new' WHERE k = 150")
-    with frozen_at(fleet, "reconcile-chunk", ROLLBACK) as worker:
-        assert rows(fleet["a"], "t", "v = 'new'").total() == 5
+    before = rows(fleet["a"], "t", IN_RANGE)
+    fleet["b"].sql(change)
+    with frozen_at(fleet, step, ROLLBACK) as worker:
+        assert rows(fleet["a"], "t", IN_RANGE) == rows(fleet["b"], "t", IN_RANGE)
         fleet["a"].server.restart(crash=True)
-        assert not rows(fleet["a"], "t", "v = 'new'")
+        assert rows(fleet["a"], "t", IN_RANGE) == before
     worker.wait()
     assert_rolled_back(fleet)
 
 
-@pytest.mark.parametrize("step", ["reconcile-chunk", "reconcile-deleted"])
+@pytest.mark.parametrize("step", ["recent-copied", "reconcile-chunk", "reconcile-deleted"])
 @pytest.mark.parametrize("killed", [False, True])
 def test_tables_with_and_without_a_second_unique_index_change_meanwhile(lab, step, killed):
     tables = ("t", "u", "v")

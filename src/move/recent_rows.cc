@@ -1,0 +1,134 @@
+#include "move/recent_rows.h"
+
+#include <fmt/core.h>
+
+#include <atomic>
+#include <mutex>
+
+#include "move/chunker.h"
+#include "move/repair.h"
+#include "move/wal_flusher.h"
+#include "move/whole/reached.h"
+#include "os/fault.h"
+#include "shard/transfer.h"
+
+namespace ballast::move {
+namespace {
+
+constexpr std::size_t most_held_bytes = 2U << 20U;
+constexpr double most_rows_per_chunk = 150'000;
+constexpr int rows_per_repair = 1000;
+
+std::vector<Stretch> walk_of(Leg& leg, const std::set<std::size_t>& tables) {
+  std::vector<Stretch> stretches;
+  for (const std::size_t index : tables) {
+    const MovingTable& table = leg.tables[index];
+    const std::vector<Stretch> walk =
+        cheapest_walk(table, leg.job.control(Side::source), leg.job.chunk_bytes());
+    const bool paged = walk.empty() || walk.front().leaf != nullptr;
+    stretches.append_range(paged ? reached_pages({&leg}, Side::source, table, table.source())
+                                 : walk);
+  }
+  return stretches;
+}
+
+// Finds some under one snapshot, and then lets all lanes copy them: they tend to lie together at
+// the table's end. Rows of one snapshot are distinct, so no two lanes meet.
+class RecentRows {
+ public:
+  RecentRows(Rounds& rounds, Leg& leg, const std::set<std::size_t>& tables)
+      : rounds_(rounds),
+        leg_(leg),
+        job_(leg.job),
+        chunker_(walk_of(leg, tables), job_.chunk_bytes(), most_rows_per_chunk) {}
+
+  std::int64_t copy() {
+    const double total = chunker_.bytes_left() + 1;
+    while (!chunker_.exhausted()) {
+      rounds_.run_lanes([this](Lane& lane) { return find_in_chunk(lane); });
+      while (!parts_.empty()) rounds_.run_lanes([this](Lane& lane) { return copy_part(lane); });
+      held_bytes_ = 0;
+      job_.set_fraction(1 - chunker_.bytes_left() / total);
+    }
+    return copied_;
+  }
+
+ private:
+  struct Part {
+    std::size_t table = 0;
+    IdentitySet rows;
+  };
+
+  bool find_in_chunk(Lane& lane) {
+    if (chunker_.exhausted() || held_bytes_ > most_held_bytes) return false;
+    lane.connect(job_);
+    const std::optional<Chunk> chunk = chunker_.next(lane.source(), job_.throttle().chunk_limit());
+    if (!chunk) return false;
+    const MovingTable& table = *chunk->stretch.table;
+    const pg::Result found = lane.source().execute(
+        fmt::format("SELECT {} {} AND {}", column_list(table.identity()), chunk->from_where(),
+                    shard::written_since_switch_sql(job_.move().undoes.value_or(0))));
+    keep(static_cast<std::size_t>(&table - leg_.tables.data()), found);
+    const Seconds took = chunk->age();
+    chunker_.finished(*chunk, took);
+    job_.throttle().spend({0, 0, took});
+    return true;
+  }
+
+  void keep(std::size_t table, const pg::Result& found) {
+    const std::scoped_lock lock(mutex_);
+    std::vector<std::string_view> values(leg_.tables[table].identity().size());
+    for (int row = 0; row < found.size(); ++row) {
+      if (row % rows_per_repair == 0) parts_.push_back({table});
+      for (std::size_t column = 0; column < values.size(); ++column) {
+        values[column] = found[row].view(static_cast<int>(column));
+        held_bytes_ += values[column].size() + 1;
+      }
+      parts_.back().rows.add(values);
+    }
+  }
+
+  bool copy_part(Lane& lane) {
+    lane.connect(job_);
+    pg::Connection& source = lane.source();  // First, since it may be turned away.
+    std::unique_lock lock(mutex_);
+    if (parts_.empty()) return false;
+    Part part = std::move(parts_.back());
+    parts_.pop_back();
+    lock.unlock();
+    const auto began = Clock::now();
+    part.rows.settle();
+    source.execute(begin_repair_on_source_sql);
+    lane.target(job_).execute(job_.begin_changes(Side::target));
+    const pg::Volume copied = replace_rows(lane, leg_, part.table, part.rows);
+    end_repair(lane, job_);
+    copied_ += copied.rows;
+    job_.throttle().spend({copied.rows, copied.bytes, Clock::now() - began, true});
+    os::fault_point("recent-copied");
+    return true;
+  }
+
+  Rounds& rounds_;
+  Leg& leg_;
+  Job& job_;
+  Chunker chunker_;
+  std::atomic<std::int64_t> copied_ = 0;
+  std::atomic<std::size_t> held_bytes_ = 0;
+  std::mutex mutex_;  // Guards the parts.
+  std::vector<Part> parts_;
+};
+
+}  // namespace
+
+bool starts_from_old_copy(const Leg& leg) {
+  const catalog::Move& move = leg.job.move();
+  return move.undoes && move.kind == catalog::Kind::slice && leg.follower.volume.rows == 0 &&
+         leg.all_copied() && !catalog::latest_proof(leg.job.catalog(), move.id);
+}
+
+std::int64_t copy_recent_rows(Rounds& rounds, Leg& leg, const std::set<std::size_t>& tables) {
+  const WalFlusher flusher(leg.job, Side::target);
+  return RecentRows(rounds, leg, tables).copy();
+}
+
+}  // namespace ballast::move

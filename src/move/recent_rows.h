@@ -1,0 +1,18 @@
+#pragma once
+
+#include <set>
+
+#include "move/rounds.h"
+
+// What a rollback's old copy lacks is mostly the rows written since the switch, and their xmin
+// finds those without a hash. It misses deletes, and transactions from before the switch, so only a
+// comparison can say that the copy is whole again.
+namespace ballast::move {
+
+// The move is a rollback, and its old copy has not been compared yet.
+[[nodiscard]] bool starts_from_old_copy(const Leg& leg);
+
+// Copies those rows again, and gives their number. Rounds must be following the tables.
+std::int64_t copy_recent_rows(Rounds& rounds, Leg& leg, const std::set<std::size_t>& tables);
+
+}  // namespace ballast::move

@@ -1,0 +1,123 @@
+#include "move/whole_scan.h"
+
+#include <algorithm>
+#include <deque>
+#include <mutex>
+
+#include "move/compare.h"
+#include "move/settings.h"
+#include "move/whole/reached.h"
+
+namespace ballast::move {
+namespace {
+
+// The longest that one snapshot serves a scan. Past it, ranges take over.
+constexpr Seconds longest_scan(600);
+
+bool cheaper_by_pages(const MovingTable& table, Job& job) {
+  const std::vector<Stretch> walk =
+      cheapest_walk(table, job.control(Side::source), job.chunk_bytes());
+  return walk.empty() || walk.front().leaf != nullptr;
+}
+
+double bytes_left(const std::deque<Chunker>& scans) {
+  double sum = 0;
+  for (const Chunker& scan : scans) sum += scan.bytes_left();
+  return sum;
+}
+
+}  // namespace
+
+bool proved_by_ranges(const MovingTable& table, Job& job) {
+  return std::max(table.source().bytes(), table.target().bytes()) >
+             job.settings().bytes(setting::whole_scan_limit) ||
+         !cheaper_by_pages(table, job);
+}
+
+WholeScan::WholeScan(Rounds& rounds, Legs legs)
+    : rounds_(rounds), job_(rounds.job()), legs_(std::move(legs)), tables_(shared_tables(legs_)) {
+  for (const Leg* const leg : legs_) {
+    targets_.push_back(
+        shard::describe_tables(leg->job.control(Side::target), leg->job.tables(Side::target)));
+  }
+}
+
+std::span<const std::size_t> WholeScan::fitting(std::span<const std::size_t> tables) const {
+  std::int64_t room = too_slow_ ? 0 : job_.settings().bytes(setting::whole_scan_limit);
+  std::size_t count = 0;
+  for (const std::size_t index : tables) {
+    std::int64_t largest = tables_[index].source().bytes();
+    for (const auto& target : targets_) largest = std::max(largest, target[index].bytes());
+    room -= largest;
+    if (room < 0 || !cheaper_by_pages(tables_[index], job_)) break;
+    ++count;
+  }
+  return tables.first(count);
+}
+
+// The place after the last leg's is the source's.
+std::vector<Stretch> WholeScan::pages_of(std::size_t place,
+                                         std::span<const std::size_t> tables) const {
+  std::vector<Stretch> stretches;
+  for (const std::size_t index : tables) {
+    stretches.append_range(
+        place == legs_.size()
+            ? reached_pages(legs_, Side::source, tables_[index], tables_[index].source())
+            : reached_pages({legs_[place]}, Side::target, legs_[place]->tables[index],
+                            targets_[place][index]));
+  }
+  return stretches;
+}
+
+std::optional<WholeScan::Digests> WholeScan::run(std::span<const std::size_t> tables,
+                                                 const Observer& observer) {
+  std::vector<catalog::ComparedChunk> empty;
+  for (const std::size_t index : tables)
+    empty.push_back({tables_[index].name(), Chunk{}.describe()});
+  Digests digests(legs_.size(), empty);
+  std::mutex mutex;
+  const auto read = [&](Lane& lane, std::size_t place, const Chunk& chunk) {
+    const bool on_source = place == legs_.size();
+    const auto index = static_cast<std::size_t>(
+        chunk.stretch.table - (on_source ? tables_ : legs_[place]->tables).data());
+    const auto entry = std::ranges::find(tables, index) - tables.begin();
+    if (on_source) {
+      const auto found =
+          read_digests(lane.source().execute(source_digest_sql(chunk, legs_, index)), legs_.size());
+      const std::scoped_lock lock(mutex);
+      for (std::size_t leg = 0; leg < legs_.size(); ++leg) digests[leg][entry].source += found[leg];
+      return;
+    }
+    const auto found =
+        read_digests(lane.target(legs_[place]->job).execute(digest_sql(chunk, Side::target)));
+    if (observer.read_on_target) observer.read_on_target(lane, place, index, chunk);
+    const std::scoped_lock lock(mutex);
+    digests[place][entry].target += found.front();
+  };
+
+  std::deque<Chunker> scans;
+  for (std::size_t place = 0; place <= legs_.size(); ++place)
+    scans.emplace_back(pages_of(place, tables), job_.chunk_bytes());
+  const double total = bytes_left(scans) + 1;
+  const auto step = [&](Lane& lane) {
+    // The one with most left goes next, so that all end together.
+    const auto scan = std::ranges::max_element(
+        scans, {}, [](const Chunker& one) { return one.exhausted() ? -1 : one.bytes_left(); });
+    if (scan->exhausted()) return false;
+    const auto place = static_cast<std::size_t>(scan - scans.begin());
+    const std::optional<Chunk> chunk =
+        scan->next(place == legs_.size() ? lane.source() : lane.target(legs_[place]->job),
+                   {job_.throttle().chunk_limit().time});
+    if (!chunk) return true;
+    read(lane, place, *chunk);
+    pay_for_comparing(job_.throttle(), *scan, *chunk);
+    if (observer.progressed) observer.progressed(1 - bytes_left(scans) / total);
+    return true;
+  };
+  rounds_.run_lanes(step, longest_scan);
+  if (std::ranges::all_of(scans, &Chunker::exhausted)) return digests;
+  too_slow_ = job_.held().empty();
+  return std::nullopt;
+}
+
+}  // namespace ballast::move
