@@ -13,8 +13,6 @@
 namespace ballast::control {
 namespace {
 
-// Page headers, padding and half-filled index pages.
-constexpr double least_expansion = 1.25;
 constexpr double telling_bytes = 64 << 20;
 
 // Stats know only B-trees. The most compact large shard shows what other indexes add.
@@ -69,8 +67,7 @@ void require_room(pg::Connection& catalog, const std::vector<catalog::MoveReques
     const Shard& shard = fleet.shard(name);
     if (shard.capacity_bytes == 0) continue;
     const Room room = room_on(shard, vitals[&shard - fleet.shards.data()], stats, moves);
-    // A plan may fill a shard to the brim, and the shard changes a little before it is applied.
-    if (bytes <= room.fits() * 1.01) continue;
+    if (bytes <= room.fits() * planned_slack) continue;
     throw Error(
         ErrorKind::refused,
         fmt::format("shard \"{}\" is too full: it needs {} and has {} free", name,

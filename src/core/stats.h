@@ -60,6 +60,11 @@ struct ShardStats {
   std::int64_t changes = 0;      // The server's running count of rows written to those tables.
 };
 
+// Bytes on disk for each that stats count: page headers, padding and half-filled index pages.
+inline constexpr double least_expansion = 1.25;
+// A plan may fill a shard to the brim, and the shard changes a little before its moves run.
+inline constexpr double planned_slack = 1.01;
+
 // One measurement of a whole fleet.
 struct Stats {
   std::int64_t version = 0;  // Of the map that says who owns what.

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/shell_word.h"
+#include "core/stats.h"
 #include "pg/durability.h"
 #include "shard/preflight/checks.h"
 
@@ -160,7 +161,8 @@ void capacity(Site& source, Site& target, const Slice& slice, const Slice& stale
       "pg_size_bytes(current_setting('max_wal_size'))");
   const auto declared = static_cast<double>(target.member.capacity_bytes);
   const double free = declared - sizes[0].real(0);
-  const double rows = planned_bytes ? *planned_bytes : bytes_of(source, slice, stale);
+  const double rows = planned_bytes ? *planned_bytes * least_expansion / planned_slack
+                                    : bytes_of(source, slice, stale);
   const double needed = rows + std::min(rows, sizes[0].real(1));
   if (needed <= free) return;
   const std::string remedy =

@@ -91,6 +91,19 @@ def test_a_plan_that_fits_is_not_refused_for_its_source_s_bloat(grown):
     assert balanced(grown)
 
 
+def test_a_queued_move_needs_room_for_its_rows_as_they_lie_on_disk(grown):
+    grown["a"].sql("INSERT INTO t SELECT k, id, repeat('v', 1000) FROM generate_series(0, 199) k,"
+                   " generate_series(10, 60) id")
+    killed = grown.run("apply", fault="claimed:kill", check=False)
+    assert "fault fired" in killed.stderr
+    move, planned = grown.catalog.sql("SELECT id, estimated_bytes FROM ballast.move"
+                                      " WHERE target = 'c' ORDER BY id")[0]
+    grown.catalog.sql("UPDATE ballast.move SET created_at = created_at - interval '1 hour'")
+    used = grown["c"].value("SELECT pg_database_size(current_database())")
+    grown.run("shard", "set", "c", "--capacity", used + round(2.2 * planned))
+    assert 'shard "c" needs' in grown.fails("resume", move)
+
+
 def test_resume_drives_a_move_without_a_worker_beside_one_that_has(lab):
     fleet = lab.standard_fleet(names=("a", "b", "c", "d"))
     killed = fleet.run("move", "200..250", "--to", "d", fault="attached:kill", check=False)
