@@ -20,7 +20,6 @@ constexpr double index_penalty = 10;
 struct Size {
   double bytes = 0;
   double rows = 0;
-  [[nodiscard]] double row_bytes() const { return std::max(bytes, 1.0) / std::max(rows, 1.0); }
 };
 
 Size size_of(const shard::Leaf& leaf) {
@@ -62,7 +61,7 @@ Bound end_by_identity(const Stretch& stretch, double bytes, pg::Connection& sour
       "SELECT {0} {1} WHERE {2} AND {3} IS NOT NULL AND {4} ORDER BY {0} OFFSET {5} LIMIT 1",
       column_list(table.ordered()), table.from(), stretch.by_slice ? table.in_slice() : "true",
       "(" + column_list(table.ordered()) + ")", table.between(stretch.start, {}),
-      std::llround(bytes / size_of(table.source()).row_bytes())));
+      std::llround(bytes / row_bytes_of(table))));
   return result.empty() ? Bound{} : result[0].texts();
 }
 
@@ -89,6 +88,11 @@ std::string Chunk::describe() const {
   if (stretch.start.empty() && end.empty()) return "\"all rows\"";
   return fmt::format("\"{}{}..{}\"", stretch.leaf == nullptr ? "" : "pages ", text(stretch.start),
                      text(end));
+}
+
+double row_bytes_of(const MovingTable& table) {
+  const Size size = size_of(table.source());
+  return std::max(size.bytes, 1.0) / std::max(size.rows, 1.0);
 }
 
 std::vector<Stretch> by_pages(const MovingTable& table, const shard::Table& side) {
@@ -131,7 +135,7 @@ Chunker::Chunker(std::vector<Stretch> stretches, double most_bytes, double most_
 double Chunker::budget(const Stretch& stretch, const ChunkLimit& limit) const {
   const Speed& last = speeds_.at(stretch.leaf != nullptr ? 1 : 0);
   const double growth = std::min(4.0, limit.time / std::max(last.took, Seconds(1e-6)));
-  const double row_bytes = size_of(stretch.table->source()).row_bytes();
+  const double row_bytes = row_bytes_of(*stretch.table);
   double bytes = stretch.rereads ? most_bytes_
                                  : std::min({std::max(last.bytes * growth, smallest_budget),
                                              most_bytes_, most_rows_ * row_bytes});

@@ -37,6 +37,9 @@ struct Chunk {
   [[nodiscard]] std::string describe() const;
 };
 
+// An estimate, with the indexes.
+[[nodiscard]] double row_bytes_of(const MovingTable& table);
+
 // One stretch for each leaf of a side of the table.
 [[nodiscard]] std::vector<Stretch> by_pages(const MovingTable& table, const shard::Table& side);
 // The whole table in identity order, as one chunk if it has no ordered column.

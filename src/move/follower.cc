@@ -79,6 +79,12 @@ std::string save_applied_sql(std::int64_t move, pg::Lsn applied) {
                      pg::format_lsn(applied), move);
 }
 
+std::string count_repairs_sql(std::int64_t move, std::int64_t more_rows) {
+  return fmt::format(
+      "UPDATE ballast.follower SET rows_repaired = rows_repaired + {} WHERE move = {};", more_rows,
+      move);
+}
+
 std::string save_copied_sql(std::int64_t move, const TableName& table, std::int64_t leaf,
                             const Bound& bound, pg::Volume more) {
   return fmt::format(

@@ -41,6 +41,7 @@ struct Follower {
 [[nodiscard]] std::string save_follower_sql(std::int64_t move, const Follower& follower,
                                             const std::vector<ShardedTable>& tables);
 [[nodiscard]] std::string save_applied_sql(std::int64_t move, pg::Lsn applied);
+[[nodiscard]] std::string count_repairs_sql(std::int64_t move, std::int64_t more_rows);
 [[nodiscard]] std::string save_copied_sql(std::int64_t move, const TableName& table,
                                           std::int64_t leaf, const Bound& bound, pg::Volume more);
 // Fails with `timed_out`, which starts a new attempt, unless the target's record ends at `bound`.

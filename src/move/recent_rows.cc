@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 
@@ -17,7 +18,15 @@ namespace {
 
 constexpr std::size_t most_held_bytes = 2U << 20U;
 constexpr double most_rows_per_chunk = 150'000;
-constexpr int rows_per_repair = 1000;
+constexpr double most_rows_per_part = 1000;
+
+int rows_per_part_of(const MovingTable& table, Job& job) {
+  const ChunkLimit limit = job.throttle().chunk_limit();
+  const double bytes = limit.bytes > 0 ? static_cast<double>(limit.bytes) : job.chunk_bytes();
+  const double rows = limit.rows > 0 ? static_cast<double>(limit.rows) : most_rows_per_part;
+  return static_cast<int>(
+      std::clamp(std::min(rows, bytes / row_bytes_of(table)), 1.0, most_rows_per_part));
+}
 
 std::vector<Stretch> walk_of(Leg& leg, const std::set<std::size_t>& tables) {
   std::vector<Stretch> stretches;
@@ -42,7 +51,7 @@ class RecentRows {
         job_(leg.job),
         chunker_(walk_of(leg, tables), job_.chunk_bytes(), most_rows_per_chunk) {}
 
-  std::int64_t copy() {
+  void copy() {
     const double total = chunker_.bytes_left() + 1;
     while (!chunker_.exhausted()) {
       rounds_.run_lanes([this](Lane& lane) { return find_in_chunk(lane); });
@@ -50,7 +59,6 @@ class RecentRows {
       held_bytes_ = 0;
       job_.set_fraction(1 - chunker_.bytes_left() / total);
     }
-    return copied_;
   }
 
  private:
@@ -62,7 +70,8 @@ class RecentRows {
   bool find_in_chunk(Lane& lane) {
     if (chunker_.exhausted() || held_bytes_ > most_held_bytes) return false;
     lane.connect(job_);
-    const std::optional<Chunk> chunk = chunker_.next(lane.source(), job_.throttle().chunk_limit());
+    const std::optional<Chunk> chunk =
+        chunker_.next(lane.source(), {job_.throttle().chunk_limit().time});
     if (!chunk) return false;
     const MovingTable& table = *chunk->stretch.table;
     const pg::Result found = lane.source().execute(
@@ -76,10 +85,11 @@ class RecentRows {
   }
 
   void keep(std::size_t table, const pg::Result& found) {
+    const int per_part = rows_per_part_of(leg_.tables[table], job_);
     const std::scoped_lock lock(mutex_);
     std::vector<std::string_view> values(leg_.tables[table].identity().size());
     for (int row = 0; row < found.size(); ++row) {
-      if (row % rows_per_repair == 0) parts_.push_back({table});
+      if (row % per_part == 0) parts_.push_back({table});
       for (std::size_t column = 0; column < values.size(); ++column) {
         values[column] = found[row].view(static_cast<int>(column));
         held_bytes_ += values[column].size() + 1;
@@ -101,8 +111,11 @@ class RecentRows {
     source.execute(begin_repair_on_source_sql);
     lane.target(job_).execute(job_.begin_changes(Side::target));
     const pg::Volume copied = replace_rows(lane, leg_, part.table, part.rows);
-    end_repair(lane, job_);
-    copied_ += copied.rows;
+    end_repair(lane, job_, count_repairs_sql(job_.move().id, copied.rows));
+    lock.lock();
+    leg_.follower.rows_repaired += copied.rows;
+    leg_.report_volume();
+    lock.unlock();
     job_.throttle().spend({copied.rows, copied.bytes, Clock::now() - began, true});
     os::fault_point("recent-copied");
     return true;
@@ -112,9 +125,8 @@ class RecentRows {
   Leg& leg_;
   Job& job_;
   Chunker chunker_;
-  std::atomic<std::int64_t> copied_ = 0;
   std::atomic<std::size_t> held_bytes_ = 0;
-  std::mutex mutex_;  // Guards the parts.
+  std::mutex mutex_;  // Guards the parts and the follower.
   std::vector<Part> parts_;
 };
 
@@ -123,12 +135,13 @@ class RecentRows {
 bool starts_from_old_copy(const Leg& leg) {
   const catalog::Move& move = leg.job.move();
   return move.undoes && move.kind == catalog::Kind::slice && leg.follower.volume.rows == 0 &&
-         leg.all_copied() && !catalog::latest_proof(leg.job.catalog(), move.id);
+         leg.follower.rows_repaired == 0 && leg.all_copied() &&
+         !catalog::latest_proof(leg.job.catalog(), move.id);
 }
 
-std::int64_t copy_recent_rows(Rounds& rounds, Leg& leg, const std::set<std::size_t>& tables) {
+void copy_recent_rows(Rounds& rounds, Leg& leg, const std::set<std::size_t>& tables) {
   const WalFlusher flusher(leg.job, Side::target);
-  return RecentRows(rounds, leg, tables).copy();
+  RecentRows(rounds, leg, tables).copy();
 }
 
 }  // namespace ballast::move

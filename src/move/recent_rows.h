@@ -9,10 +9,10 @@
 // comparison can say that the copy is whole again.
 namespace ballast::move {
 
-// The move is a rollback, and its old copy has not been compared yet.
+// The move is a rollback, and nothing has been done about its old copy yet.
 [[nodiscard]] bool starts_from_old_copy(const Leg& leg);
 
-// Copies those rows again, and gives their number. Rounds must be following the tables.
-std::int64_t copy_recent_rows(Rounds& rounds, Leg& leg, const std::set<std::size_t>& tables);
+// Copies those rows again, and counts them as repaired. Rounds must be following the tables.
+void copy_recent_rows(Rounds& rounds, Leg& leg, const std::set<std::size_t>& tables);
 
 }  // namespace ballast::move

@@ -48,7 +48,7 @@ class Reconciler {
     if (!leg_.reconciling.empty()) delete_then_copy();
     leg_.reconciling = leg_.follower.unsure;
     if (starts_from_old_copy(leg_)) {
-      repaired_ += copy_recent_rows(rounds_, leg_, in_place);
+      copy_recent_rows(rounds_, leg_, in_place);
       likely_equal_ = in_place;
     }
     in_place.insert(forgotten_.begin(), forgotten_.end());
@@ -221,13 +221,14 @@ void reconcile(Rounds& rounds, Leg& leg) {
   Job& job = leg.job;
   // Capture may have forgotten a commit that is not visible yet.
   shard::wait_for_writers(job.control(Side::source), job.wait_limit());
-  const std::int64_t repaired = Reconciler(rounds, leg).run();
+  const std::int64_t before = leg.follower.rows_repaired;
+  const std::int64_t found_by_comparing = Reconciler(rounds, leg).run();
   leg.follower.unsure.clear();
-  leg.follower.rows_repaired += repaired;
+  leg.follower.rows_repaired += found_by_comparing;
   leg.save();
   leg.report_volume();
   log::info("move {}: compared the copy on shard \"{}\" and repaired {} rows", job.move().id,
-            job.move().to, format_count(repaired));
+            job.move().to, format_count(leg.follower.rows_repaired - before));
   os::fault_point("reconciled");
 }
 

@@ -22,10 +22,10 @@ pg::Volume replace_rows(Lane& lane, Leg& leg, std::size_t table, const IdentityS
   return copied;
 }
 
-void end_repair(Lane& lane, const Job& job) {
+void end_repair(Lane& lane, const Job& job, const std::string& last_on_target) {
   // The table stays unsure until a later commit, which flushes this one.
   lane.ask_both(job, "ROLLBACK TO chunk; RELEASE chunk",
-                "SET LOCAL synchronous_commit = off; COMMIT");
+                last_on_target + "SET LOCAL synchronous_commit = off; COMMIT");
 }
 
 }  // namespace ballast::move

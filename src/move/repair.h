@@ -13,6 +13,6 @@ inline constexpr const char* begin_repair_on_source_sql = "SAVEPOINT chunk;";
 void delete_rows(Lane& lane, const Leg& leg, std::size_t table, const IdentitySet& rows);
 pg::Volume replace_rows(Lane& lane, Leg& leg, std::size_t table, const IdentitySet& rows);
 
-void end_repair(Lane& lane, const Job& job);
+void end_repair(Lane& lane, const Job& job, const std::string& last_on_target = {});
 
 }  // namespace ballast::move

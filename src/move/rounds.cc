@@ -165,7 +165,7 @@ pg::Result Rounds::open_snapshot(const Legs& legs, bool exported) {
     if (error.sqlstate() == "42P01" || error.sqlstate() == "3F000") throw Restart(error.what());
     throw;
   }
-  // A comparison would start again from its first row, and it does not go by leaves.
+  // A comparison would start again from its first row, and its ranges do not go by leaves.
   const bool comparing =
       std::ranges::any_of(legs, [](const Leg* leg) { return !leg->reconciling.empty(); });
   const std::string source_layout = source[source.size() - 2][0].text(0);

@@ -32,6 +32,8 @@ class Rounds {
   // The first of the convoy. It speaks to the source for all.
   [[nodiscard]] Job& job() { return job_; }
   [[nodiscard]] const Legs& legs() const { return legs_; }
+  // Reconciling has gone on past a new partition, which the legs' tables do not list.
+  [[nodiscard]] bool leaves_outdated() const { return leaves_outdated_; }
   [[nodiscard]] bool lanes_failed() const { return lanes_.failed(); }
 
   // One round; then `inspect`, if given, while its snapshot is open and the targets stand still.

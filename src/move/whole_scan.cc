@@ -43,7 +43,8 @@ WholeScan::WholeScan(Rounds& rounds, Legs legs)
 }
 
 std::span<const std::size_t> WholeScan::fitting(std::span<const std::size_t> tables) const {
-  std::int64_t room = too_slow_ ? 0 : job_.settings().bytes(setting::whole_scan_limit);
+  std::int64_t room =
+      too_slow_ || rounds_.leaves_outdated() ? 0 : job_.settings().bytes(setting::whole_scan_limit);
   std::size_t count = 0;
   for (const std::size_t index : tables) {
     std::int64_t largest = tables_[index].source().bytes();
@@ -115,7 +116,7 @@ std::optional<WholeScan::Digests> WholeScan::run(std::span<const std::size_t> ta
     return true;
   };
   rounds_.run_lanes(step, longest_scan);
-  if (std::ranges::all_of(scans, &Chunker::exhausted)) return digests;
+  if (std::ranges::all_of(scans, &Chunker::exhausted) && !rounds_.leaves_outdated()) return digests;
   too_slow_ = job_.held().empty();
   return std::nullopt;
 }

@@ -28,7 +28,7 @@ class WholeScan {
   [[nodiscard]] const std::vector<MovingTable>& tables() const { return tables_; }
   // The leading ones of these tables that one scan should take. There may be none.
   [[nodiscard]] std::span<const std::size_t> fitting(std::span<const std::size_t> tables) const;
-  // Nothing if the snapshot had to end first.
+  // Nothing if the snapshot had to end first, or has a partition that the scan does not know.
   std::optional<Digests> run(std::span<const std::size_t> tables, const Observer& observer = {});
 
  private:

@@ -74,6 +74,26 @@ def test_a_partition_without_an_identity_ends_a_comparison_at_once(lab):
     assert "no replica identity" in worker.wait(check=False).stderr
 
 
+def test_a_rollback_keeps_the_rows_of_a_partition_that_came_while_another_table_was_compared(lab):
+    fleet = adopt(lab.fleet("a", "b"),
+                  KEYED + "; CREATE TABLE u (k bigint PRIMARY KEY, code int UNIQUE, v text)",
+                  WIDE_FILL + "; INSERT INTO u SELECT k, k, repeat('v', 1000) FROM keys",
+                  ("t", "u"))
+    fleet.set(chunk_size="16kB", lanes=1)
+    fleet.run(*MOVE)
+    worker = fleet.spawn("rollback", fault="reconcile-chunk:stop:2")
+    worker.wait_frozen()
+    fleet.everywhere(ATTACH_HIGH)
+    thaw_into_a_pause(fleet, fleet["a"], worker)
+    wait_until(lambda: "high" in fleet["a"].value("SELECT source_layout FROM ballast.follower"))
+    fleet["b"].sql("INSERT INTO t VALUES (150, 150, 'new')")
+    written = fleet["b"].value("SELECT pg_current_wal_insert_lsn()")
+    wait_until(lambda: fleet["a"].value("SELECT applied > %s FROM ballast.follower", written))
+    fleet.catalog.sql("UPDATE ballast.move SET paused = false")
+    worker.wait()
+    assert fleet.owner(150) == "a" and rows(fleet["a"], "high").total() == 1
+
+
 @pytest.mark.parametrize("first", [ROLLBACK, MOVE], ids=["rollback", "lost-slot"])
 def test_a_comparison_goes_on_past_a_new_partition_and_its_rows_arrive(lab, first):
     fleet = adopt(lab.fleet("a", "b", slots="temporary"), KEYED, WIDE_FILL)

@@ -91,6 +91,23 @@ def test_a_recent_row_is_not_taken_on_trust(fleet, limit):
     assert_rolled_back(fleet)
 
 
+def test_a_second_worker_does_not_copy_the_recent_rows_again(fleet):
+    fleet.run(*MOVE)
+    fleet["b"].sql("UPDATE t SET v = 'new' WHERE k = 150")
+    inserted = statistic(fleet["a"], "n_tup_ins")
+    kill_at(fleet, "recent-copied", ROLLBACK)
+    fleet.run(*ROLLBACK)
+    assert statistic(fleet["a"], "n_tup_ins") - inserted == recorded(fleet, "rows_repaired") == 5
+    assert_rolled_back(fleet)
+
+
+def test_a_cap_sizes_the_batches_of_recent_rows(fleet):
+    fleet.run(*MOVE)
+    fleet["b"].sql(f"UPDATE t SET v = 'new' WHERE {IN_RANGE}")
+    kill_at(fleet, "recent-copied", ("rollback", "--max-rate", "50rows"))
+    assert 0 < rows(fleet["a"], "t", "v = 'new'").total() <= 100
+
+
 def test_what_a_killed_worker_compared_is_not_taken_for_proof(large):
     large.run(*MOVE)
     kill_at(large, "reconciled", ROLLBACK)
