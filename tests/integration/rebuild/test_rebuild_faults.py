@@ -6,7 +6,7 @@ import pytest
 from harness import Writers, rows, steps, wait_until
 from tests.integration.move.support import (
     behind_the_fence, frozen_at, impatient, kill_at, recorded, waits_for_lock)
-from tests.integration.rebuild.rebuilding import assert_no_twins, oid, on_a, partitions
+from tests.integration.rebuild.rebuilding import RECLAIM, assert_no_twins, oid, on_a, partitions
 
 SWAPPED = steps.REBUILD[steps.REBUILD.index("swapped"):]
 
@@ -134,3 +134,22 @@ def test_the_application_comes_first(fleet):
         old.execute("ROLLBACK")
         worker.wait()
     assert_no_twins(fleet)
+
+
+@pytest.mark.parametrize("command", [on_a(3), RECLAIM])
+def test_no_partition_shows_what_row_security_hides(fleet, command):
+    def readable(role):
+        with fleet["a"].superuser.connect() as reader:
+            reader.execute(f"SET ROLE {role}")
+            tables = reader.execute("SELECT oid::regclass FROM pg_class WHERE relkind IN ('r', 'p')"
+                                    " AND relname ~ '^t($|_p)'").fetchall()
+            return [name for (name,) in tables if reader.execute(f"TABLE {name}").fetchall()]
+
+    fleet["a"].sql("ALTER TABLE t ENABLE ROW LEVEL SECURITY")
+    fleet.run(*on_a(2))
+    assert len(readable("NONE")) == 3 and not readable("pg_read_all_data")
+    fleet["a"].sql("UPDATE t SET v = repeat('v', 1000); UPDATE t SET v = ''")
+    kill_at(fleet, "chunk-compared", command)
+    assert len(readable("NONE")) >= 6 and not readable("pg_read_all_data")
+    fleet.run("resume")
+    assert not readable("pg_read_all_data")
