@@ -53,7 +53,7 @@ class RecentRows {
 
   void copy() {
     const double total = chunker_.bytes_left() + 1;
-    while (!chunker_.exhausted()) {
+    while (searching()) {
       rounds_.run_lanes([this](Lane& lane) { return find_in_chunk(lane); });
       while (!parts_.empty()) rounds_.run_lanes([this](Lane& lane) { return copy_part(lane); });
       held_bytes_ = 0;
@@ -67,8 +67,13 @@ class RecentRows {
     IdentitySet rows;
   };
 
+  // A partition that the walk names may have been renamed.
+  [[nodiscard]] bool searching() const {
+    return !chunker_.exhausted() && !rounds_.leaves_outdated();
+  }
+
   bool find_in_chunk(Lane& lane) {
-    if (chunker_.exhausted() || held_bytes_ > most_held_bytes) return false;
+    if (!searching() || held_bytes_ > most_held_bytes) return false;
     lane.connect(job_);
     const std::optional<Chunk> chunk =
         chunker_.next(lane.source(), {job_.throttle().chunk_limit().time});
@@ -140,6 +145,7 @@ bool starts_from_old_copy(const Leg& leg) {
 }
 
 void copy_recent_rows(Rounds& rounds, Leg& leg, const std::set<std::size_t>& tables) {
+  if (rounds.leaves_outdated()) return;
   const WalFlusher flusher(leg.job, Side::target);
   RecentRows(rounds, leg, tables).copy();
 }

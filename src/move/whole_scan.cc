@@ -43,8 +43,9 @@ WholeScan::WholeScan(Rounds& rounds, Legs legs)
 }
 
 std::span<const std::size_t> WholeScan::fitting(std::span<const std::size_t> tables) const {
-  std::int64_t room =
-      too_slow_ || rounds_.leaves_outdated() ? 0 : job_.settings().bytes(setting::whole_scan_limit);
+  std::int64_t room = tries_left_ == 0 || rounds_.leaves_outdated()
+                          ? 0
+                          : job_.settings().bytes(setting::whole_scan_limit);
   std::size_t count = 0;
   for (const std::size_t index : tables) {
     std::int64_t largest = tables_[index].source().bytes();
@@ -104,7 +105,7 @@ std::optional<WholeScan::Digests> WholeScan::run(std::span<const std::size_t> ta
     // The one with most left goes next, so that all end together.
     const auto scan = std::ranges::max_element(
         scans, {}, [](const Chunker& one) { return one.exhausted() ? -1 : one.bytes_left(); });
-    if (scan->exhausted()) return false;
+    if (scan->exhausted() || rounds_.leaves_outdated()) return false;
     const auto place = static_cast<std::size_t>(scan - scans.begin());
     const std::optional<Chunk> chunk =
         scan->next(place == legs_.size() ? lane.source() : lane.target(legs_[place]->job),
@@ -117,7 +118,7 @@ std::optional<WholeScan::Digests> WholeScan::run(std::span<const std::size_t> ta
   };
   rounds_.run_lanes(step, longest_scan);
   if (std::ranges::all_of(scans, &Chunker::exhausted) && !rounds_.leaves_outdated()) return digests;
-  too_slow_ = job_.held().empty();
+  tries_left_ = job_.held().empty() ? 0 : tries_left_ - 1;
   return std::nullopt;
 }
 

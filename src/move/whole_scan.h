@@ -40,7 +40,7 @@ class WholeScan {
   Legs legs_;
   std::vector<MovingTable> tables_;
   std::vector<std::vector<shard::Table>> targets_;  // They have grown since the move began.
-  bool too_slow_ = false;
+  int tries_left_ = 3;  // A scan that a pause ends starts again, but one that is too slow does not.
 };
 
 // No whole scan will take this table, so its proof goes by ranges of its identity.

@@ -94,6 +94,21 @@ def test_a_rollback_keeps_the_rows_of_a_partition_that_came_while_another_table_
     assert fleet.owner(150) == "a" and rows(fleet["a"], "high").total() == 1
 
 
+def test_a_rollback_goes_on_past_a_partition_that_is_renamed(lab):
+    fleet = adopt(lab.fleet("a", "b"), KEYED, WIDE_FILL)
+    fleet.set(chunk_size="16kB", lanes=1)
+    fleet.run(*MOVE)
+    fleet["b"].sql("UPDATE t SET v = 'new' WHERE k = 150")
+    worker = fleet.spawn("rollback", fault="chunk-compared:stop:2")
+    worker.wait_frozen()
+    thaw_into_a_pause(fleet, fleet["a"], worker)
+    wait_until(lambda: recorded(fleet, "waiting") == "paused")
+    fleet.everywhere("ALTER TABLE low RENAME TO early")
+    fleet.catalog.sql("UPDATE ballast.move SET paused = false")
+    worker.wait()
+    assert rows(fleet["a"], "t", IN_RANGE) == rows(fleet["b"], "t", IN_RANGE)
+
+
 @pytest.mark.parametrize("first", [ROLLBACK, MOVE], ids=["rollback", "lost-slot"])
 def test_a_comparison_goes_on_past_a_new_partition_and_its_rows_arrive(lab, first):
     fleet = adopt(lab.fleet("a", "b", slots="temporary"), KEYED, WIDE_FILL)
