@@ -4,86 +4,18 @@
 
 #include <set>
 
+#include "control/privileges.h"
 #include "core/error.h"
 #include "core/sql_text.h"
-#include "core/text.h"
 #include "core/whole_tables.h"
 #include "os/log.h"
+#include "pg/attempt.h"
 #include "pg/copy.h"
 #include "shard/feeds.h"
 #include "shard/fence_state.h"
 
 namespace ballast::control {
 namespace {
-
-// Who owns, or has been granted, each of the application's objects in a scope.
-constexpr std::string_view role_uses_sql = R"(
-  pg_shdepend d JOIN pg_roles r ON r.oid = d.refobjid,
-  pg_identify_object(d.classid, d.objid, 0) o
-  WHERE d.dbid = (SELECT oid FROM pg_database WHERE datname = current_database())
-    AND d.refclassid = 'pg_authid'::regclass AND coalesce(o.schema, o.identity) <> 'ballast'
-    AND coalesce(o.schema, o.identity) !~ '^(pg_|ballast_twin_)'
-    AND (d.classid::text || ' ' || d.objid::text = ANY ($1::text[])) = $2
-    AND NOT EXISTS (SELECT FROM pg_depend e
-                    WHERE (e.classid, e.objid) = (d.classid, d.objid) AND e.deptype = 'e'))";
-
-// What ballast's role owns on one shard, its role on the other owns, whatever their names.
-void require_roles(pg::Connection& model, pg::Connection& fresh, const DumpScope& scope) {
-  const std::vector<std::string> used =
-      model
-          .query(fmt::format("SELECT DISTINCT r.rolname FROM {} AND r.rolname <> current_user"
-                             " AND o.type NOT IN ('publication', 'subscription', 'large object')",
-                             role_uses_sql),
-                 {sql::array(scope.objects), scope.only})
-          .column(0);
-  const std::vector<std::string> missing =
-      fresh
-          .query(
-              "SELECT quote_ident(name) FROM unnest($1::name[]) name"
-              " WHERE name NOT IN (SELECT rolname FROM pg_roles) ORDER BY 1",
-              {sql::array(used)})
-          .column(0);
-  if (missing.empty()) return;
-  throw Error(
-      ErrorKind::refused,
-      fmt::format("the server of {} lacks roles that the application's tables name", fresh.label()),
-      fmt::format("It has no role {}.", join(missing, ", ")),
-      "Create them there first; \"pg_dumpall --roles-only\" prints the statements.");
-}
-
-std::vector<std::string> ownership_statements(pg::Connection& model, const DumpScope& scope) {
-  return model
-      .query(fmt::format(R"(
-        SELECT format('ALTER %s %s OWNER TO %I', replace(replace(o.type, 'composite ', ''), ' object', ''),
-                      o.identity, r.rolname)
-        FROM {} AND d.deptype = 'o' AND r.rolname <> current_user
-          AND o.type IN ('schema', 'table', 'view', 'materialized view', 'foreign table', 'sequence',
-                         'function', 'procedure', 'aggregate', 'type', 'collation', 'statistics object')
-        ORDER BY o.type <> 'schema', o.type = 'sequence')",
-                         role_uses_sql),
-             {sql::array(scope.objects), scope.only})
-      .column(0);
-}
-
-// Gives the server's reason if it refuses.
-std::optional<std::string> attempt(pg::Connection& fresh, const std::string& statement) {
-  try {
-    fresh.execute("SAVEPOINT attempt;" + statement + "; RELEASE attempt");
-    return std::nullopt;
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::database) throw;
-    fresh.execute("ROLLBACK TO attempt; RELEASE attempt");
-    return error.what();
-  }
-}
-
-void try_each(pg::Connection& fresh, const std::vector<std::string>& statements) {
-  for (const std::string& statement : statements) {
-    if (const auto refusal = attempt(fresh, statement))
-      log::warning("{}; if the application needs it, have a superuser run: {};", *refusal,
-                   statement);
-  }
-}
 
 // The values of list settings are stored quoted already.
 void copy_settings(pg::Connection& model, pg::Connection& fresh) {
@@ -98,7 +30,7 @@ void copy_settings(pg::Connection& model, pg::Connection& fresh) {
       unnest(setconfig) setting, split_part(setting, '=', 1) name, substr(setting, length(name) + 2) value)sql",
                                        {fresh.execute("SELECT current_database()")[0].view(0)})) {
     // A value may be a secret.
-    if (attempt(fresh, row.text(0) + " TO " + row.text(1)))
+    if (pg::attempt(fresh, row.text(0) + " TO " + row.text(1)))
       log::warning("have a superuser repeat this setting of {}: {} TO ...", model.label(),
                    row.view(0));
   }
@@ -130,7 +62,6 @@ void copy_table(const TableName& table, pg::Connection& model, pg::Connection& f
 void copy_schema(pg::Connection& model, pg::Connection& fresh, const DumpScope& scope) {
   require_roles(model, fresh, scope);
   const SchemaDump dump = dump_schema(model, fresh, scope);
-  const std::vector<std::string> ownership = ownership_statements(model, scope);
   try {
     fresh.execute(dump.essential);
   } catch (const Error& error) {
@@ -141,9 +72,7 @@ void copy_schema(pg::Connection& model, pg::Connection& fresh, const DumpScope& 
                            : "Start from an empty database, with any extension that needs a "
                              "superuser in place. Or create the tables there yourself.");
   }
-  // Grants first: a new owner needs CREATE on the schema, and takes the grants over.
-  try_each(fresh, dump.optional);
-  try_each(fresh, ownership);
+  repeat_privileges(model, fresh, scope, dump);
   fresh.execute("SET search_path = pg_catalog, pg_temp");
   if (scope.only) return;
   copy_settings(model, fresh);

@@ -73,7 +73,6 @@ void open_workshop(Job& job, const Twin& twin) {
     connection.execute(
         shard::open_workshop_sql(twin) +
         shard::statements_of(steps, {Step::Kind::table, Step::Kind::lookup}) +
-        shard::hide_rows_sql(twin) +
         fmt::format("{} COMMENT ON SCHEMA {} IS {};"
                     "CREATE TABLE {} (number integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,"
                     " is_index boolean, object text, schema text, relation text, statement text);",

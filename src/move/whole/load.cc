@@ -88,7 +88,7 @@ class Loader {
     const std::vector<Step> structure = shard::structure_steps(target, leaf.twin);
     const pg::Volume volume = fill(lane, leaf, structure);
     // Other sessions must see the twin to build its indexes. The swap's commit flushes this one.
-    target.execute(shard::hide_rows_sql(leaf.twin) + "SET LOCAL synchronous_commit = off; COMMIT");
+    target.execute("SET LOCAL synchronous_commit = off; COMMIT");
     os::fault_point("leaf-copied");
     index(target, leaf, structure);
     os::fault_point("leaf-indexed");

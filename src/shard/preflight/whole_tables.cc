@@ -14,7 +14,11 @@ namespace ballast::shard::checks {
 namespace {
 
 // What a migration can give a table besides columns, a line each, and the functions of its schema.
+// ballast's role may have another name on each shard, and older servers have no MAINTAIN.
 constexpr const char* definitions_sql = R"(
+  , grantee(oid, name) AS (
+    SELECT oid, CASE rolname WHEN current_user THEN 'CURRENT_USER' ELSE quote_ident(rolname) END FROM pg_roles
+    UNION ALL SELECT 0, 'PUBLIC')
   SELECT n, line FROM part, LATERAL (
     SELECT CASE WHEN indisunique THEN 'unique index ' ELSE 'index ' END
              || substring(pg_get_indexdef(indexrelid) FROM ' (USING .*)')
@@ -23,8 +27,18 @@ constexpr const char* definitions_sql = R"(
     WHERE conrelid = relid AND contype IN ('c', 'f', 'x') AND conparentid = 0
     UNION ALL SELECT pg_get_triggerdef(oid) FROM pg_trigger
     WHERE tgrelid = relid AND NOT tgisinternal AND tgname !~* '^ballast_'
-    UNION ALL SELECT format('policy %I', polname) FROM pg_policy WHERE polrelid = relid
+    UNION ALL SELECT concat('policy ', quote_ident(polname), CASE WHEN NOT polpermissive THEN ' AS RESTRICTIVE' END,
+      ' FOR ' || nullif(polcmd::text, '*'),
+      (SELECT ' TO ' || string_agg(name, ', ' ORDER BY name) FROM grantee WHERE oid = ANY (polroles)),
+      ' USING ' || pg_get_expr(polqual, relid), ' WITH CHECK ' || pg_get_expr(polwithcheck, relid))
+    FROM pg_policy WHERE polrelid = relid
     UNION ALL SELECT 'row security' FROM pg_class WHERE oid = relid AND relrowsecurity
+    UNION ALL SELECT 'forced row security' FROM pg_class WHERE oid = relid AND relforcerowsecurity
+    UNION ALL SELECT concat('GRANT ', a.privilege_type, ' (' || attname || ')', ' TO ', g.name)
+    FROM pg_class c, LATERAL (SELECT c.relacl, NULL UNION ALL SELECT attacl, quote_ident(attname)
+                              FROM pg_attribute WHERE attrelid = c.oid AND NOT attisdropped) l(acl, attname),
+      aclexplode(acl) a JOIN grantee g ON g.oid = a.grantee
+    WHERE c.oid = relid AND a.grantee <> c.relowner AND g.name <> 'CURRENT_USER' AND a.privilege_type <> 'MAINTAIN'
     UNION ALL SELECT format('%I NOT NULL', attname) FROM pg_attribute
     WHERE attrelid = relid AND attnum > 0 AND attnotnull
     UNION ALL SELECT format('%I DEFAULT %s', attname, pg_get_expr(adbin, adrelid))

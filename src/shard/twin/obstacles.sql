@@ -78,12 +78,22 @@
     'Make the column NOT NULL, or give the table a primary key.'
   FROM given JOIN pg_attribute a ON a.attrelid = root AND a.attname = ANY (identity) AND NOT a.attnotnull
   UNION
+  SELECT format('partition %s differs from its table in %s, which the new partitions would not', t.name, difference),
+    'Make the two alike first.'
+  FROM given, tree t, LATERAL (
+    SELECT format('whether trigger "%s" is enabled', g.tgname) FROM pg_trigger g JOIN pg_trigger up ON up.oid = g.tgparentid
+    WHERE g.tgrelid = t.oid AND g.tgenabled <> up.tgenabled AND g.tgname !~* '^ballast_'
+    UNION ALL
+    SELECT format('whether column "%s" may be NULL', a.attname) FROM pg_attribute a JOIN pg_attribute up USING (attname)
+    WHERE a.attrelid = t.oid AND up.attrelid = root AND a.attnotnull AND NOT up.attnotnull) d(difference)
+  WHERE NOT t.kept
+  UNION
   SELECT format('index "%s" is not valid', model_name), 'Finish it, or drop it.' FROM part_index WHERE NOT indisvalid
   UNION
   SELECT format('constraint "%s" is NOT VALID, and cannot be carried over like that', k.conname),
     format('ALTER TABLE %s VALIDATE CONSTRAINT %I;', t.name, k.conname)
   FROM given, tree t JOIN pg_constraint k ON k.conrelid = t.oid AND NOT k.convalidated AND k.conparentid = 0
-  WHERE k.contype = 'n'
+  WHERE k.contype = 'n' OR k.contype = 'c' AND k.connoinherit AND new_key IS NOT NULL
     OR k.contype = 'f' AND new_key IS NOT NULL AND current_setting('server_version_num')::int < 180000
   UNION
   -- Until it is validated, each leaf holds such a key alone, and its action stays within that leaf.

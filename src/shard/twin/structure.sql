@@ -38,9 +38,10 @@
       ELSE format('CREATE TABLE %s (LIKE %s INCLUDING DEFAULTS INCLUDING GENERATED INCLUDING STORAGE'
                   ' INCLUDING COMPRESSION)%s%s', twin, final, ' PARTITION BY ' || key, storage) END
       || format('; ALTER TABLE %s OWNER TO %s', twin, relowner::regrole)
-      -- A partition that is read by its own name escapes its table's policies.
-      || CASE WHEN level > 0 AND EXISTS (SELECT FROM tree t WHERE t.relrowsecurity AND t.oid = coalesce(old, t.oid))
-         THEN format('; ALTER TABLE %s ENABLE ROW LEVEL SECURITY', twin) ELSE '' END
+      -- From the start, and for new partitions too: one that is read by name escapes its table's policies.
+      || (SELECT concat(CASE WHEN bool_or(t.relrowsecurity) THEN format('; ALTER TABLE %s ENABLE ROW LEVEL SECURITY', twin) END,
+                        CASE WHEN bool_or(t.relforcerowsecurity) THEN format('; ALTER TABLE %s FORCE ROW LEVEL SECURITY', twin) END)
+          FROM tree t WHERE t.oid = coalesce(old, t.oid))
       -- A digest of what LIKE copies, so that a later change shows in these statements.
       || (SELECT format(' /* %s */', md5(string_agg(concat_ws(' ', a.attname, a.atttypid, a.atttypmod,
             a.attcollation, a.attnotnull, a.attstorage, a.attcompression, a.attgenerated,

@@ -31,7 +31,8 @@
 ), by_default AS (
   -- A new relation gives these roles what the old one may not have given them.
   SELECT string_agg(DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END, ', ') AS roles
-  FROM pg_default_acl, aclexplode(defaclacl) a WHERE defaclobjtype IN ('r', 'S')
+  FROM (SELECT defaclacl FROM pg_default_acl WHERE defaclobjtype IN ('r', 'S')
+        UNION ALL SELECT c.relacl FROM part JOIN pg_class c ON c.oid = to_regclass(twin)) l(acl), aclexplode(acl) a
 ), privilege AS (
   SELECT kind, name, NULL AS attname, a.*
   FROM by_default, granted, aclexplode(coalesce(relacl, usual)) a
@@ -103,7 +104,8 @@
   FROM carried_trigger g
   WHERE tgenabled <> coalesce((SELECT up.tgenabled FROM pg_trigger up WHERE up.oid = g.tgparentid), 'O')
   UNION ALL
-  SELECT 13, 0, format('ALTER TABLE %I.%I ADD CONSTRAINT %I %s%s', nspname, relname, conname,
+  -- The actions of foreign keys run in the order of their creation.
+  SELECT 13, oid::bigint, format('ALTER TABLE %I.%I ADD CONSTRAINT %I %s%s', nspname, relname, conname,
     pg_get_constraintdef(oid), CASE WHEN convalidated THEN ' NOT VALID' END)
   FROM key_holder
   UNION ALL
@@ -140,12 +142,12 @@
     kind, name, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
     CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
   FROM privilege GROUP BY kind, name, grantee, is_grantable
-), later(place, object, nspname, relname, statement) AS (
-  SELECT 20, format('foreign key "%s"', conname), nspname, relname,
+), later(place, rank, object, nspname, relname, statement) AS (
+  SELECT 20, 0, format('foreign key "%s"', conname), nspname, relname,
     format('ALTER TABLE %I.%I VALIDATE CONSTRAINT %I', nspname, relname, conname)
   FROM key_holder WHERE convalidated
   UNION ALL
-  SELECT place, format('foreign key "%s"', k.conname), n.nspname, c.relname, statement
+  SELECT place, k.oid::bigint, format('foreign key "%s"', k.conname), n.nspname, c.relname, statement
   FROM foreign_key k JOIN pg_class c ON c.oid = k.conrelid JOIN pg_namespace n ON n.oid = c.relnamespace, LATERAL (
     SELECT 21, format('ALTER TABLE %s ADD CONSTRAINT %I %s', c.oid::regclass, k.conname, pg_get_constraintdef(k.oid))
     WHERE NOT EXISTS (SELECT FROM key_holder h WHERE h.oid = k.oid AND NOT h.by_leaf)
@@ -153,10 +155,10 @@
     SELECT 22, format('COMMENT ON CONSTRAINT %I ON %s IS %L', k.conname, c.oid::regclass, text)
     FROM obj_description(k.oid, 'pg_constraint') text WHERE text IS NOT NULL) s(place, statement)
   UNION ALL
-  SELECT 23, 'its extended statistics', nspname, relname, format('ANALYZE %s', final)
+  SELECT 23, 0, 'its extended statistics', nspname, relname, format('ANALYZE %s', final)
   FROM part WHERE level = 0 AND EXISTS (SELECT FROM statistics)
 )
 SELECT kind, object, nspname, relname, statement FROM (
   SELECT place, level, 'swap' AS kind, '' AS object, '' AS nspname, '' AS relname, statement FROM step
-  UNION ALL SELECT place, 0, 'rest', object, nspname, relname, statement FROM later) steps
+  UNION ALL SELECT place, rank, 'rest', object, nspname, relname, statement FROM later) steps
 ORDER BY place, level, statement COLLATE "C"

@@ -114,10 +114,6 @@ std::string open_workshop_sql(const Twin& twin) {
   return fmt::format("CREATE SCHEMA {}; {}", sql::identifier(twin.schema), building_sql);
 }
 
-std::string hide_rows_sql(const Twin& twin) {
-  return fmt::format("ALTER TABLE {} ENABLE ROW LEVEL SECURITY;", twin.name().sql());
-}
-
 std::vector<Finding> try_twin(pg::Connection& connection, const Twin& twin) {
   std::vector<Finding> findings = swap_obstacles(connection, twin);
   const std::vector<Step> steps = structure_steps(connection, twin);

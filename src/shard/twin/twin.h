@@ -62,8 +62,6 @@ struct Step {
 // Creates the twin's schema, and readies the transaction for structure steps: functions behind
 // checks and indexes may rely on the search path that the role normally has.
 [[nodiscard]] std::string open_workshop_sql(const Twin& twin);
-// Until the swap it has no policies, so only its owner may see its rows.
-[[nodiscard]] std::string hide_rows_sql(const Twin& twin);
 inline constexpr const char* usual_path_sql = "SET LOCAL search_path TO DEFAULT;";
 // For the steps, in a later transaction.
 inline constexpr const char* building_sql =

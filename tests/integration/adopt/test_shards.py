@@ -96,6 +96,26 @@ def test_add_keeps_owners_and_needs_their_roles_but_no_password_on_a_command_lin
     assert "hush" not in printed + fleet.run("shard", "list").stdout
 
 
+def test_add_lends_no_rights_and_grants_nothing_that_the_model_does_not(lab):
+    fleet = lab.standard_fleet(private=True)
+    for shard in fleet.shards.values():
+        shard.superuser.sql("""GRANT CREATE ON SCHEMA public TO app;
+            CREATE VIEW report AS TABLE t; ALTER VIEW report OWNER TO app""")
+    fleet.everywhere("""REVOKE ALL ON t FROM app; CREATE FUNCTION secret() RETURNS int RETURN 1;
+                        REVOKE ALL ON FUNCTION secret FROM PUBLIC""")
+    added = new_shard(lab, fleet, server=lab.server())
+    added.sql("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO app;"
+              "ALTER DEFAULT PRIVILEGES GRANT EXECUTE ON FUNCTIONS TO app")
+    refusal = fleet.fails("shard", "add", "c", added.url)
+    assert "could not give view public.report" in refusal
+    assert added.value("SELECT to_regclass('t')") is None
+    added.superuser.sql("GRANT app TO ballast")
+    fleet.run("shard", "add", "c", added.url)
+    assert added.sql("SELECT viewowner, has_table_privilege('app', 't', 'SELECT'),"
+                     " has_function_privilege('app', 'secret()', 'EXECUTE')"
+                     " FROM pg_views WHERE viewname = 'report'") == [("app", False, False)]
+
+
 @pytest.mark.parametrize("clauses, top", [
     ("START WITH {0}000000000001 RESTART", 2 * 10**12 + 500),
     ("RESTART WITH 1{0}000000000001", 11 * 10**12),

@@ -110,6 +110,8 @@ OBSTACLES = {
         "role app has passed on",
     "ALTER TABLE t ADD CONSTRAINT loose FOREIGN KEY (k, id) REFERENCES t NOT VALID":
         'constraint "loose" is NOT VALID',
+    "ALTER TABLE t ADD CONSTRAINT own CHECK (id > 0) NO INHERIT NOT VALID":
+        'constraint "own" is NOT VALID',
     """CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql
        AS 'BEGIN NEW.k := NEW.k + 1; RETURN NEW; END';
        CREATE TRIGGER stamp BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION stamp()""":
@@ -134,11 +136,45 @@ def test_each_obstacle_is_named_before_any_shard_is_touched(fleet):
     assert "default value for column home" in fleet.fails(*RECLAIM)
     a.sql("ALTER TABLE t DROP home")
     fleet.run(*on_a(2))
-    a.sql("CREATE INDEX local ON t_p0 (v);"
+    a.sql("CREATE TRIGGER same BEFORE UPDATE ON t FOR EACH ROW"
+          " EXECUTE FUNCTION suppress_redundant_updates_trigger();"
+          "ALTER TABLE t_p0 DISABLE TRIGGER same, ALTER v SET NOT NULL;"
+          "CREATE INDEX local ON t_p0 (v);"
           "CREATE VIEW part AS SELECT * FROM t_p1, (TABLE t) x(a, b, c)")
     refusal = fleet.fails(*on_a(3))
     assert "index public.local" in refusal and "view public.part" in refusal
+    assert 'trigger "same" is enabled' in refusal and 'column "v" may be NULL' in refusal
     assert len(partitions(a)) == 2 and accepts_writes(a, 5)
+
+
+def test_foreign_keys_act_in_their_old_order(fleet):
+    fleet["a"].sql("""CREATE TABLE message (k bigint, sender bigint, receiver bigint,
+          CONSTRAINT sent FOREIGN KEY (k, sender) REFERENCES t ON DELETE CASCADE,
+          CONSTRAINT received FOREIGN KEY (k, receiver) REFERENCES t);
+        INSERT INTO message VALUES (5, 1, 1), (6, 1, 1); DELETE FROM t WHERE k = 5""")
+    before = oid(fleet["a"])
+    fleet.run(*RECLAIM)
+    fleet["a"].sql("DELETE FROM t WHERE k = 6")
+    assert oid(fleet["a"]) != before and fleet["a"].sql("TABLE message") == []
+
+
+def test_a_default_privilege_that_is_revoked_meanwhile_does_not_survive(fleet):
+    fleet["a"].sql("REVOKE ALL ON t FROM app; ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO app")
+    fleet.run(*RECLAIM, "--hold")
+    fleet["a"].sql("ALTER DEFAULT PRIVILEGES REVOKE ALL ON TABLES FROM app")
+    fleet.run("cutover")
+    assert not fleet["a"].value("SELECT has_table_privilege('app', 't', 'SELECT')")
+
+
+def test_new_partitions_are_closed_to_an_owner_whose_row_security_is_forced(lab):
+    fleet = lab.standard_fleet(private=True)
+    a = fleet["a"]
+    a.superuser.sql("""ALTER ROLE ballast BYPASSRLS; GRANT app TO ballast;
+        GRANT CREATE ON SCHEMA public TO app; CREATE POLICY even ON t USING (id % 2 = 0);
+        ALTER TABLE t OWNER TO app, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY""")
+    fleet.run(*on_a(2))
+    assert a.as_user("app").value("SELECT count(*) FROM t") == 400
+    assert rows(a, "t_p0") and not a.as_user("app").sql("TABLE t_p0")
 
 
 def test_moves_and_rebuilds_keep_out_of_each_other_s_way(fleet):

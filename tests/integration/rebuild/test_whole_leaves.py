@@ -223,8 +223,11 @@ def test_a_load_gives_way_to_a_backlog_and_the_next_goes_whole(lab):
     assert_no_twins(fleet)
 
 
-def test_a_twin_shows_no_rows_and_a_backup_that_locks_it_stops_nothing(lab):
+@pytest.mark.parametrize("secured", [False, True])
+def test_a_twin_hides_what_its_leaf_does_and_a_backup_that_locks_it_stops_nothing(lab, secured):
     fleet = adopt(lab.fleet("a", "b"), schema(), FILL)
+    for leaf in RANGES if secured else ():
+        fleet.everywhere(f"ALTER TABLE {leaf} ENABLE ROW LEVEL SECURITY")
     fleet.set(lanes=1)
     kill_at(fleet, "leaf-copied")
     twin = fleet["b"].value("SELECT oid::regclass FROM pg_class WHERE relkind = 'r'"
@@ -232,7 +235,7 @@ def test_a_twin_shows_no_rows_and_a_backup_that_locks_it_stops_nothing(lab):
     with intact(fleet), fleet["b"].superuser.connect() as backup, backup.transaction():
         assert backup.execute(f"SELECT FROM {twin}").fetchall()
         backup.execute("SET LOCAL ROLE pg_read_all_data")
-        assert not backup.execute(f"SELECT FROM {twin}").fetchall()
+        assert bool(backup.execute(f"SELECT FROM {twin}").fetchall()) != secured
         assert "of no more use, but locked" in fleet.run(*MOVE).stderr
     fleet.run(*CLEANUP)
     assert_no_twins(fleet)

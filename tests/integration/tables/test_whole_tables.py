@@ -82,8 +82,14 @@ def test_the_guide(lab, version):
 
     # A migration passes the old copy by. Once that is dropped, a move back makes it anew.
     c.sql("CREATE DOMAIN age AS int CHECK (VALUE >= 0); ALTER TABLE shard0005.users ADD age age;"
-          "CREATE UNIQUE INDEX ON shard0005.settings (owner)")
-    assert "unique index USING btree (owner)" in fleet.fails("move", "5", "--to", "a")
+          "CREATE UNIQUE INDEX ON shard0005.settings (owner);"
+          "REVOKE SELECT ON shard0005.users FROM app")
+    for shard, rule in (a, "true"), (c, "id > 0"):
+        shard.sql(f"CREATE POLICY seen ON events_5 USING ({rule})")
+    refusal = fleet.fails("move", "5", "--to", "a")
+    assert "unique index USING btree (owner)" in refusal and "GRANT SELECT TO app" in refusal
+    assert "policy seen TO PUBLIC USING (id > 0)" in refusal
+    a.sql("ALTER POLICY seen ON events_5 USING (id > 0)")
     a.sql("DROP SCHEMA shard0005 CASCADE")
     killed = fleet.run("move", "5", "--to", "a", fault="furnish.created:kill", check=False)
     assert killed.returncode == -9
