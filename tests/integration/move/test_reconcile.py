@@ -1,5 +1,6 @@
 """Comparing a copy row by row, repairing it, and what that counts for in the proof."""
 
+import psycopg
 import pytest
 
 from harness import rows, wait_until
@@ -228,3 +229,24 @@ def test_a_unique_index_that_came_after_the_start(lab):
         fleet.everywhere("CREATE UNIQUE INDEX ON t (code)")
     worker.wait()
     assert_rolled_back(fleet)
+
+
+@pytest.mark.parametrize("limit", ["0", "4GB"])
+def test_a_rollback_under_inserts_and_updates_lists_no_rows(lab, limit):
+    def write(number):
+        key = 100 + number * 37 % 100
+        writer.execute(f"INSERT INTO t VALUES ({key}, {number}, 'new');"
+                       f"UPDATE t SET v = '{number}' WHERE k = {key} AND id % 7 = 0")
+
+    fleet = lab.standard_fleet(rows_per_key=50)
+    fleet.set(whole_scan_limit=limit, chunk_size="64kB")
+    fleet.run(*MOVE)
+    with fleet["b"].connect() as writer:
+        for number in range(1000, 1200):
+            write(number)
+        worker = fleet.spawn(*ROLLBACK, fault="reconcile-mended:kill")
+        with pytest.raises(psycopg.Error, match='Shard "a" owns it'):
+            for number in range(1200, 100_000):
+                write(number)
+    worker.wait()
+    assert rows(fleet["a"], "t", IN_RANGE) == rows(fleet["b"], "t", IN_RANGE)
