@@ -76,9 +76,10 @@ class Prover {
 
   void run() {
     while (next_table_ < tables_.size()) {
-      if (!next_bound_.empty()) {
-        by_ranges(next_table_);
-      } else if (const std::vector<std::size_t> unread = next_unread(); unread.empty()) {
+      // A table that ranges have begun on is finished by ranges.
+      const bool begun = !next_bound_.empty();
+      const std::vector<std::size_t> unread = begun ? std::vector<std::size_t>() : next_unread();
+      if (!begun && unread.empty()) {
         take_compared();
       } else if (const auto fitting = scan_.fitting(unread); fitting.empty()) {
         by_ranges(next_table_);

@@ -10,6 +10,7 @@
 #include "move/repair.h"
 #include "move/wal_flusher.h"
 #include "move/whole/reached.h"
+#include "move/whole_scan.h"
 #include "os/fault.h"
 #include "shard/transfer.h"
 
@@ -32,11 +33,11 @@ std::vector<Stretch> walk_of(Leg& leg, const std::set<std::size_t>& tables) {
   std::vector<Stretch> stretches;
   for (const std::size_t index : tables) {
     const MovingTable& table = leg.tables[index];
-    const std::vector<Stretch> walk =
-        cheapest_walk(table, leg.job.control(Side::source), leg.job.chunk_bytes());
-    const bool paged = walk.empty() || walk.front().leaf != nullptr;
-    stretches.append_range(paged ? reached_pages({&leg}, Side::source, table, table.source())
-                                 : walk);
+    if (cheaper_by_pages(table, leg.job)) {
+      stretches.append_range(reached_pages({&leg}, Side::source, table, table.source()));
+    } else {
+      stretches.push_back(by_identity(table, leg.job.control(Side::source)));
+    }
   }
   return stretches;
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/sql_text.h"
 #include "core/text.h"
 #include "move/applier.h"

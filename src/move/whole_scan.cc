@@ -14,12 +14,6 @@ namespace {
 // The longest that one snapshot serves a scan. Past it, ranges take over.
 constexpr Seconds longest_scan(600);
 
-bool cheaper_by_pages(const MovingTable& table, Job& job) {
-  const std::vector<Stretch> walk =
-      cheapest_walk(table, job.control(Side::source), job.chunk_bytes());
-  return walk.empty() || walk.front().leaf != nullptr;
-}
-
 double bytes_left(const std::deque<Chunker>& scans) {
   double sum = 0;
   for (const Chunker& scan : scans) sum += scan.bytes_left();
@@ -27,6 +21,12 @@ double bytes_left(const std::deque<Chunker>& scans) {
 }
 
 }  // namespace
+
+bool cheaper_by_pages(const MovingTable& table, Job& job) {
+  const std::vector<Stretch> walk =
+      cheapest_walk(table, job.control(Side::source), job.chunk_bytes());
+  return walk.empty() || walk.front().leaf != nullptr;
+}
 
 bool proved_by_ranges(const MovingTable& table, Job& job) {
   return std::max(table.source().bytes(), table.target().bytes()) >
