@@ -39,13 +39,14 @@ pg::Result ownership_statements(pg::Connection& model, const DumpScope& scope) {
                      {sql::array(scope.objects), scope.only});
 }
 
-void leave_to_superuser(const std::string& refusal, const std::string& statement) {
-  log::warning("{}; if the application needs it, have a superuser run: {};", refusal, statement);
+void leave_to_superuser(const Error& refusal, const std::string& statement) {
+  log::warning("{}; if the application needs it, have a superuser run: {};", refusal.what(),
+               statement);
 }
 
 void give_to_owners(pg::Connection& fresh, const pg::Result& ownership) {
   for (const pg::Row row : ownership) {
-    const std::optional<std::string> refusal = pg::attempt(fresh, row.text(0));
+    const std::optional<Error> refusal = pg::attempt(fresh, row.text(0));
     if (!refusal) continue;
     if (!row.is_null(1)) {
       throw Error(
@@ -53,7 +54,7 @@ void give_to_owners(pg::Connection& fresh, const pg::Result& ownership) {
           fmt::format("could not give {} on {} to role {}", row.view(2), fresh.label(),
                       row.view(1)),
           fmt::format("{}. Its users would get the rights of ballast's role. Nothing has changed.",
-                      *refusal),
+                      refusal->what()),
           fmt::format("Make ballast's role a member of {0} there, and let {0} create in that "
                       "schema. Or create the tables there yourself.",
                       row.view(1)));

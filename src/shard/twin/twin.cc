@@ -9,6 +9,7 @@
 #include "core/error.h"
 #include "core/sql_text.h"
 #include "core/text.h"
+#include "pg/attempt.h"
 
 namespace ballast::shard {
 namespace {
@@ -69,18 +70,13 @@ Finding finding(const pg::Connection& connection, const Twin& twin, const std::s
 
 // Gives the server's objection, if it has one.
 std::optional<Finding> try_step(pg::Connection& connection, const Twin& twin, const Step& step) {
-  try {
-    connection.execute("SAVEPOINT step;" + step.statement + "; RELEASE step");
-    return std::nullopt;
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::database) throw;
-    connection.execute("ROLLBACK TO step");
-    const std::string reason = replace_all(error.what(), connection.label() + ": ", "");
-    const std::string remedy =
-        error.hint().empty() ? "Change that, or choose another layout." : error.hint();
-    return finding(connection, twin, fmt::format("cannot create {}: {}", step.object, reason),
-                   std::string(trim(error.detail() + " " + remedy)));
-  }
+  const std::optional<Error> error = pg::attempt(connection, step.statement);
+  if (!error) return std::nullopt;
+  const std::string reason = replace_all(error->what(), connection.label() + ": ", "");
+  const std::string remedy =
+      error->hint().empty() ? "Change that, or choose another layout." : error->hint();
+  return finding(connection, twin, fmt::format("cannot create {}: {}", step.object, reason),
+                 std::string(trim(error->detail() + " " + remedy)));
 }
 
 }  // namespace
