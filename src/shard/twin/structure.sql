@@ -8,7 +8,10 @@
        SELECT 'toast.' || unnest(reloptions) FROM pg_class WHERE oid = m.reltoastrelid))
      WHERE p.key IS NULL),
     (SELECT format(' TABLESPACE %I', spcname) FROM pg_tablespace WHERE oid = m.reltablespace)
-  ) AS storage
+  ) AS storage,
+    -- A new partition that is read by name would escape its table's policies.
+    CASE WHEN p.old IS NULL THEN (SELECT bool_or(relrowsecurity) FROM tree) ELSE m.relrowsecurity END AS secured,
+    CASE WHEN p.old IS NULL THEN (SELECT bool_or(relforcerowsecurity) FROM tree) ELSE m.relforcerowsecurity END AS forced
   FROM part p JOIN pg_class m ON m.oid = p.model
 ), built AS (
   SELECT x.*, format('index "%s"', x.model_name) AS object,
@@ -38,10 +41,8 @@
       ELSE format('CREATE TABLE %s (LIKE %s INCLUDING DEFAULTS INCLUDING GENERATED INCLUDING STORAGE'
                   ' INCLUDING COMPRESSION)%s%s', twin, final, ' PARTITION BY ' || key, storage) END
       || format('; ALTER TABLE %s OWNER TO %s', twin, relowner::regrole)
-      -- From the start, and for new partitions too: one that is read by name escapes its table's policies.
-      || (SELECT concat(CASE WHEN bool_or(t.relrowsecurity) THEN format('; ALTER TABLE %s ENABLE ROW LEVEL SECURITY', twin) END,
-                        CASE WHEN bool_or(t.relforcerowsecurity) THEN format('; ALTER TABLE %s FORCE ROW LEVEL SECURITY', twin) END)
-          FROM tree t WHERE t.oid = coalesce(old, t.oid))
+      || CASE WHEN secured THEN format('; ALTER TABLE %s ENABLE ROW LEVEL SECURITY', twin) ELSE '' END
+      || CASE WHEN forced THEN format('; ALTER TABLE %s FORCE ROW LEVEL SECURITY', twin) ELSE '' END
       -- A digest of what LIKE copies, so that a later change shows in these statements.
       || (SELECT format(' /* %s */', md5(string_agg(concat_ws(' ', a.attname, a.atttypid, a.atttypmod,
             a.attcollation, a.attnotnull, a.attstorage, a.attcompression, a.attgenerated,

@@ -116,6 +116,7 @@
     ' USING (' || pg_get_expr(polqual, polrelid) || ')', ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')')
   FROM policy
   UNION ALL
+  -- A twin that an earlier release began has row security whatever its table has.
   SELECT 14, level, format('ALTER TABLE %s %s ROW LEVEL SECURITY', name, action)
   FROM tree, unnest(ARRAY[CASE WHEN relrowsecurity THEN 'ENABLE' WHEN level = 0 THEN 'DISABLE' END,
                           CASE WHEN relforcerowsecurity THEN 'FORCE' END]) action
