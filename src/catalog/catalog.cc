@@ -12,7 +12,6 @@
 #include "core/schema_text.h"
 #include "core/sql_text.h"
 #include "core/text.h"
-#include "os/interrupt.h"
 
 namespace ballast::catalog {
 namespace {
@@ -75,19 +74,6 @@ pg::Connection open(const std::string& url) {
   require_current_format(Schema::catalog, "the catalog",
                          catalog.execute("SELECT format FROM ballast.fleet")[0].integer(0));
   return catalog;
-}
-
-void revisit(const std::string& url, const std::function<void(pg::Connection&)>& work,
-             Seconds patience) {
-  for (const auto give_up = after(patience);; os::sleep_for(Seconds(0.1))) {
-    try {
-      pg::Connection catalog = open(url);
-      work(catalog);
-      return;
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::connection_lost || Clock::now() >= give_up) throw;
-    }
-  }
 }
 
 void create(pg::Connection& catalog, const Fleet& fleet, const Map& first) {

@@ -16,11 +16,6 @@ namespace ballast::catalog {
 void require_installed(pg::Connection& catalog);
 // Connects. Fails with `refused` if there is no catalog there, or one of another format.
 [[nodiscard]] pg::Connection open(const std::string& url);
-inline constexpr Seconds restart_time(20);
-// For a command that has reached the catalog before: connects and calls `work`, and does so again
-// for up to `patience` while the catalog is away. So `work` must be safe to repeat.
-void revisit(const std::string& url, const std::function<void(pg::Connection&)>& work,
-             Seconds patience = restart_time);
 
 // Creates the schema and stores the fleet, with `first` as map version 1. Call in a transaction.
 void create(pg::Connection& catalog, const Fleet& fleet, const Map& first);

@@ -31,7 +31,7 @@ Error held_by(const Move& move) {
 }  // namespace
 
 Claim::Claim(std::string catalog_url, std::int64_t move)
-    : url_(std::move(catalog_url)), move_(move), holder_(os::random_number()) {}
+    : link_(std::move(catalog_url)), move_(move), holder_(os::random_number()) {}
 
 Claim::~Claim() {
   if (!heartbeat_.joinable()) return;
@@ -83,11 +83,6 @@ Move Claim::take(Seconds lease, Seconds standby_limit) {
   }
   pg::execute_durably(catalog(), "SELECT", 0, standby_limit_);
   return move;
-}
-
-pg::Connection& Claim::catalog() {
-  if (!session_ || !session_->is_open()) session_ = open(url_);
-  return *session_;
 }
 
 void Claim::update_in(pg::Connection& session, const std::vector<Stage>& expected,
@@ -187,7 +182,7 @@ void Claim::record_error(const std::string& message) {
 
 pg::Connection& Claim::heart() {
   if (!heart_ || !heart_->is_open()) {
-    heart_.emplace(address(url_));
+    heart_.emplace(address(link_.url()));
     // Shared, since the server may not have noticed yet that the last session is gone.
     heart_->execute(
         fmt::format("SET synchronous_commit = off; SELECT pg_advisory_lock_shared({})", holder_));

@@ -5,6 +5,7 @@
 #include <optional>
 #include <thread>
 
+#include "catalog/link.h"
 #include "catalog/moves.h"
 #include "core/error.h"
 
@@ -43,7 +44,7 @@ class Claim {
   [[nodiscard]] std::int64_t number() const { return number_; }
 
   // The worker's own session, connected again if need be.
-  pg::Connection& catalog();
+  pg::Connection& catalog() { return link_.session(); }
 
   // Sets columns of the move, if it is in one of the stages. Joins the caller's transaction.
   void update(const std::vector<Stage>& expected, const std::string& assignments) {
@@ -75,12 +76,11 @@ class Claim {
   pg::Connection& heart();
   [[noreturn]] void explain_refusal();
 
-  const std::string url_;
+  Link link_;
   const std::int64_t move_;
   const std::int64_t holder_;
   std::int64_t number_ = 0;
   Seconds standby_limit_{};
-  std::optional<pg::Connection> session_;
 
   std::mutex heart_mutex_;
   std::optional<pg::Connection> heart_;

@@ -158,6 +158,12 @@ bool request_abort(pg::Connection& catalog, std::int64_t id) {
              .affected() > 0;
 }
 
+void require_aborted(pg::Connection& catalog, std::int64_t id) {
+  if (load_move(catalog, id).stage == Stage::aborted) return;
+  throw Error(ErrorKind::refused, fmt::format("cannot abort move {}: it has switched", id), "",
+              fmt::format("Run \"ballast rollback {}\" to go back.", id));
+}
+
 Slice left_on_source(const Move& move, const std::vector<Move>& all, const Locator& locate) {
   Slice left = move.slice;
   for (const Move& later : all) {

@@ -119,6 +119,8 @@ void set_max_rate(pg::Connection& catalog, std::int64_t id, const std::string& r
 // Commits `aborting` unless the map has named the target, and says whether it did. A rekey is
 // aborted as a whole.
 bool request_abort(pg::Connection& catalog, std::int64_t id);
+// For when an abort has had its chance. Fails with `refused` if the move switched instead.
+void require_aborted(pg::Connection& catalog, std::int64_t id);
 
 // The part of a switched move's slice whose old rows are still its to delete: later moves may have
 // brought some of it back to the source.

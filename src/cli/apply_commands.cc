@@ -33,10 +33,10 @@ using Kind = Option::Kind;
 std::vector<std::int64_t> run_canary(const Arguments& arguments, pg::Connection& catalog,
                                      const plan::Plan& plan) {
   std::vector<std::int64_t> moves = control::begin_plan(catalog, plan, terms_of(arguments), true);
-  const std::string url = catalog_url(arguments);
-  const ProgressDisplay display(url, moves);
+  catalog::Link link(catalog_url(arguments));
+  const ProgressDisplay display(link.url(), moves);
   const auto failures = control::run_moves(
-      url, moves, arguments.has("--hold") ? move::Goal::ready : move::Goal::switched);
+      link, moves, arguments.has("--hold") ? move::Goal::ready : move::Goal::switched);
   const char* const hint = "No other move has begun. Mend the cause, and apply the plan again.";
   for (const auto& [id, error] : failures) {
     throw Error(error.kind(), fmt::format("the canary, move {}, stopped: {}", id, error.what()),

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <map>
 
-#include "catalog/catalog.h"
+#include "catalog/link.h"
 #include "core/error.h"
 #include "os/interrupt.h"
 #include "os/log.h"
@@ -40,14 +40,12 @@ std::string bar_for(const Move& move) {
 class Watcher {
  public:
   Watcher(std::string catalog_url, std::vector<std::int64_t> moves)
-      : url_(std::move(catalog_url)), moves_(std::move(moves)) {}
+      : link_(std::move(catalog_url)), moves_(std::move(moves)) {}
 
   void operator()(const std::stop_token& stop) {
-    std::optional<pg::Connection> catalog;
     while (os::sleep_unless_stopped(stop, Seconds(0.2))) {
       try {
-        if (!catalog || !catalog->is_open()) catalog = catalog::open(url_);
-        show(catalog::load_open_moves(*catalog));
+        show(catalog::load_open_moves(link_.session()));
       } catch (const Error& error) {
         log::debug("could not read progress: {}", error.what());
       }
@@ -73,7 +71,7 @@ class Watcher {
     if (terminal_) log::set_footer(bars);
   }
 
-  std::string url_;
+  catalog::Link link_;
   std::vector<std::int64_t> moves_;
   bool terminal_ = os::is_screen(STDERR_FILENO);
   std::map<std::int64_t, std::pair<std::string, Clock::time_point>> printed_;

@@ -46,19 +46,15 @@ std::string question(const control::RebuildRequest& request,
 // Gives the move as it has ended.
 catalog::Move run_task(const Arguments& arguments, const RebuildTask& task) {
   const bool hold = arguments.has("--hold");
-  const std::string url = catalog_url(arguments);
-  std::int64_t id = 0;
+  catalog::Link link(catalog_url(arguments));
+  const std::int64_t id = control::request_rebuild(link.session(), task);
+  apply_max_rate(arguments, link.session(), {id});
+  catalog::set_deferred(link.session(), id, false);
+  if (!catalog::load_move(link.session(), id).live) catalog::set_held(link.session(), id, hold);
   {
-    pg::Connection catalog = open_catalog(arguments);
-    id = control::request_rebuild(catalog, task);
-    apply_max_rate(arguments, catalog, {id});
-    catalog::set_deferred(catalog, id, false);
-    if (!catalog::load_move(catalog, id).live) catalog::set_held(catalog, id, hold);
-  }
-  {
-    const ProgressDisplay display(url, {id});
+    const ProgressDisplay display(link.url(), {id});
     for (const auto& [failed, error] :
-         control::run_moves(url, {id}, hold ? move::Goal::ready : move::Goal::switched)) {
+         control::run_moves(link, {id}, hold ? move::Goal::ready : move::Goal::switched)) {
       throw Error(
           error.kind(), fmt::format("move {} stopped: {}", failed, error.what()), error.detail(),
           !error.hint().empty()
@@ -67,8 +63,7 @@ catalog::Move run_task(const Arguments& arguments, const RebuildTask& task) {
     }
   }
   catalog::Move move;
-  catalog::revisit(catalog_url(arguments),
-                   [&](pg::Connection& catalog) { move = catalog::load_move(catalog, id); });
+  link.visit([&](pg::Connection& catalog) { move = catalog::load_move(catalog, id); });
   if (move.stage == Stage::done || (hold && move.stage == Stage::ready)) return move;
   throw Error(ErrorKind::refused, fmt::format("move {} is {}", id, to_string(move.stage)),
               move.error, "Run the command again to go on.");

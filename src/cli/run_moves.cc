@@ -126,18 +126,16 @@ void abort_and_wait(const Arguments& arguments, pg::Connection& catalog,
                     const std::vector<std::int64_t>& moves) {
   apply_max_rate(arguments, catalog, moves);
   for (const std::int64_t id : moves) catalog::request_abort(catalog, id);
-  const std::string url = catalog_url(arguments);
-  const ProgressDisplay display(url, moves);
+  catalog::Link link(catalog_url(arguments));
+  const ProgressDisplay display(link.url(), moves);
   for (const auto& [id, error] :
-       control::run_moves(url, moves, move::Goal::switched, control::Rival::await)) {
+       control::run_moves(link, moves, move::Goal::switched, control::Rival::await)) {
     throw with_way_on(id, error);
   }
-  catalog::revisit(url, [&catalog](pg::Connection& fresh) { catalog = std::move(fresh); });
-  for (const std::int64_t id : moves) {
-    if (catalog::load_move(catalog, id).stage == Stage::aborted) continue;
-    throw Error(ErrorKind::refused, fmt::format("cannot abort move {}: it has switched", id), "",
-                fmt::format("Run \"ballast rollback {}\" to go back.", id));
-  }
+  link.visit([&moves](pg::Connection& session) {
+    for (const std::int64_t id : moves) catalog::require_aborted(session, id);
+  });
+  catalog = std::move(link.session());  // The caller's may not have lasted.
 }
 
 int nothing_to_do(const Arguments& arguments, const std::string& message) {
@@ -151,9 +149,9 @@ int run_moves(const Arguments& arguments, const std::vector<std::int64_t>& moves
 }
 
 int run_moves(const Arguments& arguments, const std::vector<std::int64_t>& moves, move::Goal goal) {
-  const std::string url = catalog_url(arguments);
+  catalog::Link link(catalog_url(arguments));
   std::vector<std::int64_t> aborting;
-  catalog::revisit(url, [&](pg::Connection& catalog) {
+  link.visit([&](pg::Connection& catalog) {
     apply_max_rate(arguments, catalog, moves);
     for (const Move& move : catalog::load_open_moves(catalog)) {
       if (!std::ranges::contains(moves, move.id)) continue;
@@ -163,8 +161,8 @@ int run_moves(const Arguments& arguments, const std::vector<std::int64_t>& moves
   });
   std::map<std::int64_t, Error> failures;
   {
-    const ProgressDisplay display(url, moves);
-    failures = control::run_moves(url, moves, goal);
+    const ProgressDisplay display(link.url(), moves);
+    failures = control::run_moves(link, moves, goal);
   }
   const os::Uninterruptible to_the_end;
   Json errors = Json::array();
@@ -182,7 +180,7 @@ int run_moves(const Arguments& arguments, const std::vector<std::int64_t>& moves
   const auto read_status = [&status](pg::Connection& catalog) {
     status = control::load_status(catalog);
   };
-  catalog::revisit(url, read_status, failures.empty() ? catalog::restart_time : Seconds(0));
+  link.visit(read_status, failures.empty() ? catalog::restart_time : Seconds(0));
   Json json{{"version", status.version}, {"moves", Json::array()}};
   std::string text;
   std::vector<Move> succeeded;

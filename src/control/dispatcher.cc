@@ -105,7 +105,8 @@ void Dispatcher::drive(const std::vector<std::int64_t>& moves, move::Goal goal) 
     ended_.insert_or_assign(id, std::move(failure));
   };
   tasks_.push_back({moves, "", std::async(std::launch::async, [this, moves, goal, note] {
-                      return run_moves(catalog_url_, moves, goal, Rival::await, note);
+                      catalog::Link link(catalog_url_);
+                      return run_moves(link, moves, goal, Rival::await, note);
                     })});
 }
 

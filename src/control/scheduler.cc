@@ -25,18 +25,21 @@ using catalog::Move;
 const Setting max_moves{"max_moves", "4", Setting::count,
                         "The most moves that one worker runs at once"};
 
+std::vector<Move> companions_of(const Move& named, std::vector<Move> open) {
+  std::erase_if(
+      open, [&named](const Move& move) { return !move.unfinished() || !move.travels_with(named); });
+  return open;
+}
+
 class Scheduler {
  public:
-  Scheduler(const std::string& catalog_url, const std::vector<std::int64_t>& moves, move::Goal goal,
+  Scheduler(catalog::Link& link, const std::vector<std::int64_t>& moves, move::Goal goal,
             Ended tell)
-      : url_(catalog_url),
-        goal_(goal),
-        tell_(std::move(tell)),
-        wanted_(moves.begin(), moves.end()) {}
+      : link_(link), goal_(goal), tell_(std::move(tell)), wanted_(moves.begin(), moves.end()) {}
 
   std::map<std::int64_t, Error> run(Rival rival) {
     std::vector<Move> open;
-    catalog::revisit(url_, [&](pg::Connection& catalog) {
+    link_.visit([&](pg::Connection& catalog) {
       most_ = std::max<std::int64_t>(1, catalog::load_fleet(catalog).settings.count(max_moves));
       open = catalog::load_open_moves(catalog);
     });
@@ -59,8 +62,7 @@ class Scheduler {
  private:
   void look_again() {
     try {
-      if (!catalog_ || !catalog_->is_open()) catalog_ = catalog::open(url_);
-      look(catalog::load_open_moves(*catalog_));
+      look(catalog::load_open_moves(link_.session()));
       lost_since_.reset();
     } catch (const Error& error) {
       if (!lost_since_) lost_since_ = Clock::now();
@@ -98,7 +100,7 @@ class Scheduler {
       } else if (live ? shares_ : !urgent && (blocked || parties_ >= most_)) {
         waiting.merge(ids);
       } else {
-        start(ids);
+        start(ids, companions_of(*party.front(), open));
         for (const Move* const move : party) {
           if (move->stage < Stage::ready) occupy(*move);
         }
@@ -124,13 +126,13 @@ class Scheduler {
     return parties;
   }
 
-  void start(const std::set<std::int64_t>& ids) {
+  void start(const std::set<std::int64_t>& ids, std::vector<Move> party) {
     running_.insert(ids.begin(), ids.end());
     ++parties_;
-    threads_.emplace_back([this, ids] {
+    threads_.emplace_back([this, ids, party = std::move(party)] {
       std::map<std::int64_t, Error> failures;
       try {
-        failures = move::drive(url_, ids, goal_);
+        failures = move::drive(link_.url(), party, ids, goal_);
       } catch (const Error& error) {
         for (const std::int64_t id : ids) failures.emplace(id, error);
       }
@@ -152,11 +154,10 @@ class Scheduler {
     });
   }
 
-  const std::string url_;
+  catalog::Link& link_;
   const move::Goal goal_;
   const Ended tell_;
   std::set<std::int64_t> wanted_;  // Neither running here nor finished.
-  std::optional<pg::Connection> catalog_;
   std::int64_t most_ = 1;
   bool shares_ = false;
   std::optional<Clock::time_point> lost_since_;
@@ -169,8 +170,7 @@ class Scheduler {
 };
 
 // Neither matters for ownership, so a shard that is down is left for the next time.
-void tidy_shards(const std::string& catalog_url) {
-  pg::Connection catalog = catalog::open(catalog_url);
+void tidy_shards(pg::Connection& catalog) {
   const Fleet fleet = catalog::load_fleet(catalog);
   const Map map = catalog::load_map_for(catalog, {});
   os::in_parallel(fleet.shards.size(), [&](std::size_t index) {
@@ -186,12 +186,13 @@ void tidy_shards(const std::string& catalog_url) {
 
 }  // namespace
 
-std::map<std::int64_t, Error> run_moves(const std::string& catalog_url,
+std::map<std::int64_t, Error> run_moves(catalog::Link& catalog,
                                         const std::vector<std::int64_t>& moves, move::Goal goal,
                                         Rival rival, const Ended& ended) {
-  std::map<std::int64_t, Error> failures = Scheduler(catalog_url, moves, goal, ended).run(rival);
+  std::map<std::int64_t, Error> failures = Scheduler(catalog, moves, goal, ended).run(rival);
   try {
-    if (goal == move::Goal::switched && failures.size() < moves.size()) tidy_shards(catalog_url);
+    if (goal == move::Goal::switched && failures.size() < moves.size())
+      catalog.visit(tidy_shards, Seconds(0));
   } catch (const Error& error) {
     log::debug("could not tell the shards of the map: {}", error.what());
   }

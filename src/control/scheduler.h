@@ -4,9 +4,9 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <string>
 #include <vector>
 
+#include "catalog/link.h"
 #include "core/error.h"
 #include "move/drive.h"
 
@@ -22,7 +22,7 @@ using Ended = std::function<void(std::int64_t move, std::optional<Error> failure
 // in once at a time. A move that another live worker holds is left to it, and taken over if that
 // worker dies; a worker that is turned away fails with `superseded`. One
 // move's failure stops no other. Gives the failures, by move.
-std::map<std::int64_t, Error> run_moves(const std::string& catalog_url,
+std::map<std::int64_t, Error> run_moves(catalog::Link& catalog,
                                         const std::vector<std::int64_t>& moves, move::Goal goal,
                                         Rival rival = Rival::turn_away, const Ended& ended = {});
 

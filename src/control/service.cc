@@ -111,11 +111,7 @@ void Service::resume(std::int64_t move) {
 
 void Service::abort(std::int64_t move) {
   pg::Connection catalog = catalog::open(catalog_url_);
-  if (!catalog::request_abort(catalog, move) &&
-      catalog::load_move(catalog, move).stage != Stage::aborted) {
-    throw Error(ErrorKind::refused, fmt::format("cannot abort move {}: it has switched", move), "",
-                fmt::format("Run \"ballast rollback {}\" to go back.", move));
-  }
+  if (!catalog::request_abort(catalog, move)) catalog::require_aborted(catalog, move);
   dispatcher_.hurry({move});
 }
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "catalog/catalog.h"
 #include "move/course.h"
 #include "move/readiness.h"
 #include "move/retry.h"
@@ -211,15 +210,8 @@ class Driver {
 
 }  // namespace
 
-Failures drive(const std::string& catalog_url, const std::set<std::int64_t>& moves, Goal goal) {
-  std::vector<Move> party;
-  catalog::revisit(catalog_url, [&](pg::Connection& catalog) {
-    const Move named = catalog::load_move(catalog, *moves.begin());
-    party = catalog::load_open_moves(catalog);
-    std::erase_if(party, [&named](const Move& move) {
-      return !move.unfinished() || !move.travels_with(named);
-    });
-  });
+Failures drive(const std::string& catalog_url, const std::vector<Move>& party,
+               const std::set<std::int64_t>& moves, Goal goal) {
   std::set<std::int64_t> wanted = moves;
   const bool copying = std::ranges::any_of(party, [&](const Move& move) {
     return moves.contains(move.id) && before_switch(move.stage);

@@ -4,7 +4,9 @@
 #include <map>
 #include <set>
 #include <string>
+#include <vector>
 
+#include "catalog/moves.h"
 #include "core/error.h"
 
 namespace ballast::move {
@@ -20,8 +22,9 @@ enum class Goal : std::uint8_t {
 // to `aborted` once an abort is requested. The rest of their convoy comes along as far as `ready`,
 // and the rest of a rekey all the way. Retries passing failures for a while, and is safe to call
 // again after any failure. Gives the failures, by move: `superseded` if another worker holds a move
-// or takes it over.
+// or takes it over. `party` has each unfinished move that travels with them.
 std::map<std::int64_t, Error> drive(const std::string& catalog_url,
+                                    const std::vector<catalog::Move>& party,
                                     const std::set<std::int64_t>& moves, Goal goal);
 
 }  // namespace ballast::move

@@ -8,6 +8,8 @@
 namespace ballast::move {
 namespace {
 
+constexpr std::int64_t few_rows = 1000;  // They change no plan.
+
 // Analyzing a partitioned table reads every partition, so that is only for one that is mostly new.
 constexpr const char* grown_sql = R"(
   WITH filled AS (
@@ -15,7 +17,7 @@ constexpr const char* grown_sql = R"(
     FROM unnest($2::text[], $3::text[]) listed(source, target)
     JOIN ballast.copied c ON c.table_name = listed.source
     JOIN pg_class t ON t.oid = to_regclass(listed.target)
-    WHERE c.move = $1 GROUP BY t.oid HAVING sum(c.rows) > 1000)
+    WHERE c.move = $1 GROUP BY t.oid HAVING sum(c.rows) > $4)
   SELECT oid::regclass FROM filled WHERE whole
   UNION ALL
   SELECT relid FROM filled, pg_partition_tree(filled.oid)
@@ -29,10 +31,12 @@ constexpr const char* grown_sql = R"(
 std::future<void> analyze_grown(const Legs& legs) {
   return std::async(std::launch::async, [legs, gently = !legs.front()->job.throttle().has_room()] {
     os::in_parallel(legs.size(), [&](std::size_t index) {
+      if (legs[index]->follower.volume.rows <= few_rows) return;
       const Job& job = legs[index]->job;
       pg::Connection target = job.connect(Side::target);
-      const pg::Result grown = target.query(grown_sql, {job.move().id, names_array(job.tables()),
-                                                        names_array(job.tables(Side::target))});
+      const pg::Result grown =
+          target.query(grown_sql, {job.move().id, names_array(job.tables()),
+                                   names_array(job.tables(Side::target)), few_rows});
       if (grown.empty()) return;
       if (gently) target.execute("SET vacuum_cost_delay = '4ms'; SET vacuum_cost_limit = 20");
       pg::maintain(target, "ANALYZE (SKIP_LOCKED) " + join(grown.column(0), ", "));
