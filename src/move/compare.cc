@@ -76,20 +76,23 @@ class SortedHashes {
 };
 
 // Gives a row for each value of `route`, or just one without it.
-std::string sums_sql(const Chunk& chunk, Side side, const std::string& route) {
+std::string sums_sql(const Chunk& chunk, Side side, const std::string& route,
+                     const std::string& also) {
   return fmt::format(
-      "SELECT place, rows, (total % {0} + {0}) % {0} FROM (SELECT {1} AS place, count(*) AS rows,"
-      " coalesce(sum({2}), 0) AS total {3} {4}) sums",
-      "18446744073709551616", route.empty() ? "0" : route, chunk.stretch.table->row_hash(),
+      "SELECT place, rows, (total % {0} + {0}) % {0}, also FROM (SELECT {1} AS place,"
+      " count(*) AS rows, coalesce(sum({2}), 0) AS total, {3} AS also {4} {5}) sums",
+      "18446744073709551616", route.empty() ? "0" : route, chunk.stretch.table->row_hash(), also,
       chunk.from_where(side), route.empty() ? "" : "GROUP BY 1");
 }
 
 }  // namespace
 
-std::string digest_sql(const Chunk& chunk, Side side) { return sums_sql(chunk, side, ""); }
+std::string digest_sql(const Chunk& chunk, Side side, const std::string& also) {
+  return sums_sql(chunk, side, "", also);
+}
 
 std::string source_digest_sql(const Chunk& chunk, const Legs& legs, std::size_t table) {
-  return sums_sql(chunk, Side::source, legs.size() == 1 ? "" : route_sql(legs, table));
+  return sums_sql(chunk, Side::source, legs.size() == 1 ? "" : route_sql(legs, table), "NULL");
 }
 
 std::vector<Digest> read_digests(const pg::Result& result, std::size_t routes) {

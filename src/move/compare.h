@@ -11,7 +11,9 @@
 // The two ways to compare rows: by their digest, and one by one.
 namespace ballast::move {
 
-[[nodiscard]] std::string digest_sql(const Chunk& chunk, Side side);
+// The aggregate `also` is read in the same scan, and is the last column.
+[[nodiscard]] std::string digest_sql(const Chunk& chunk, Side side,
+                                     const std::string& also = "NULL");
 // Gives a digest for each of the legs.
 [[nodiscard]] std::string source_digest_sql(const Chunk& chunk, const Legs& legs,
                                             std::size_t table);

@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
+#include <ranges>
 
-#include "move/chunker.h"
+#include "core/sql_text.h"
+#include "core/text.h"
+#include "move/compare.h"
 #include "move/repair.h"
 #include "move/wal_flusher.h"
 #include "move/whole/reached.h"
-#include "move/whole_scan.h"
 #include "os/fault.h"
 #include "shard/transfer.h"
 
@@ -33,13 +35,20 @@ std::vector<Stretch> walk_of(Leg& leg, const std::set<std::size_t>& tables) {
   std::vector<Stretch> stretches;
   for (const std::size_t index : tables) {
     const MovingTable& table = leg.tables[index];
-    if (cheaper_by_pages(table, leg.job)) {
-      stretches.append_range(reached_pages({&leg}, Side::source, table, table.source()));
-    } else {
-      stretches.push_back(by_identity(table, leg.job.control(Side::source)));
-    }
+    stretches.append_range(reached_pages({&leg}, Side::source, table, table.source()));
   }
   return stretches;
+}
+
+std::string recent_sql(const Job& job) {
+  return shard::written_since_switch_sql(job.move().undoes.value_or(0));
+}
+
+// Leaves the repair to be ended.
+pg::Volume copy_again(Lane& lane, Leg& leg, std::size_t table, IdentitySet rows) {
+  rows.settle();
+  lane.ask_both(leg.job, begin_repair_on_source_sql, leg.job.begin_changes(Side::target));
+  return replace_rows(lane, leg, table, rows);
 }
 
 // Finds some under one snapshot, and then lets all lanes copy them: they tend to lie together at
@@ -80,9 +89,9 @@ class RecentRows {
         chunker_.next(lane.source(), {job_.throttle().chunk_limit().time});
     if (!chunk) return false;
     const MovingTable& table = *chunk->stretch.table;
-    const pg::Result found = lane.source().execute(
-        fmt::format("SELECT {} {} AND {}", column_list(table.identity()), chunk->from_where(),
-                    shard::written_since_switch_sql(job_.move().undoes.value_or(0))));
+    const pg::Result found =
+        lane.source().execute(fmt::format("SELECT {} {} AND {}", column_list(table.identity()),
+                                          chunk->from_where(), recent_sql(job_)));
     keep(static_cast<std::size_t>(&table - leg_.tables.data()), found);
     const Seconds took = chunk->age();
     chunker_.finished(*chunk, took);
@@ -106,17 +115,14 @@ class RecentRows {
 
   bool copy_part(Lane& lane) {
     lane.connect(job_);
-    pg::Connection& source = lane.source();  // First, since it may be turned away.
+    lane.source();  // First, since it may be turned away.
     std::unique_lock lock(mutex_);
     if (parts_.empty()) return false;
     Part part = std::move(parts_.back());
     parts_.pop_back();
     lock.unlock();
     const auto began = Clock::now();
-    part.rows.settle();
-    source.execute(begin_repair_on_source_sql);
-    lane.target(job_).execute(job_.begin_changes(Side::target));
-    const pg::Volume copied = replace_rows(lane, leg_, part.table, part.rows);
+    const pg::Volume copied = copy_again(lane, leg_, part.table, std::move(part.rows));
     end_repair(lane, job_, count_repairs_sql(job_.move().id, copied.rows));
     lock.lock();
     leg_.follower.rows_repaired += copied.rows;
@@ -146,9 +152,31 @@ bool starts_from_old_copy(const Leg& leg) {
 }
 
 void copy_recent_rows(Rounds& rounds, Leg& leg, const std::set<std::size_t>& tables) {
-  if (rounds.leaves_outdated()) return;
+  if (tables.empty() || rounds.leaves_outdated()) return;
   const WalFlusher flusher(leg.job, Side::target);
   RecentRows(rounds, leg, tables).copy();
+}
+
+RefreshedRange refresh_range(Lane& lane, Leg& leg, std::size_t table, const Chunk& range) {
+  std::vector<std::string> texts;
+  for (const shard::Column& column : leg.tables[table].identity())
+    texts.push_back(fmt::format("format('%s', {})", column_list({column})));
+  lane.connect(leg.job);
+  const pg::Result read =
+      lane.source().execute(digest_sql(range, Side::source,
+                                       fmt::format("array_agg(ARRAY[{}]::text) FILTER (WHERE {})",
+                                                   join(texts, ", "), recent_sql(leg.job))));
+  RefreshedRange refreshed{read_digests(read).front()};
+  IdentitySet rows;
+  for (const std::string& identity : read[0].array(3)) {
+    const std::vector<std::string> values = sql::parse_array(identity);
+    rows.add(std::vector<std::string_view>(std::from_range, values));
+  }
+  if (rows.empty()) return refreshed;
+  refreshed.copied = copy_again(lane, leg, table, std::move(rows));
+  end_repair(lane, leg.job);
+  os::fault_point("recent-copied");
+  return refreshed;
 }
 
 }  // namespace ballast::move

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "catalog/proofs.h"
+#include "move/chunker.h"
 #include "move/rounds.h"
 
 // What a rollback's old copy lacks is mostly the rows written since the switch, and their xmin
@@ -12,7 +14,17 @@ namespace ballast::move {
 // The move is a rollback, and nothing has been done about its old copy yet.
 [[nodiscard]] bool starts_from_old_copy(const Leg& leg);
 
-// Copies those rows again, and counts them as repaired. Rounds must be following the tables.
+// Finds those rows by pages, copies them again, and counts them as repaired. Rounds must be
+// following the tables.
 void copy_recent_rows(Rounds& rounds, Leg& leg, const std::set<std::size_t>& tables);
+
+struct RefreshedRange {
+  catalog::Digest source;
+  pg::Volume copied;
+};
+
+// Reads the digest of a range on the source, finds its recent rows in the same scan, and copies
+// them again. It holds their identities, so the range must be of a bounded size.
+RefreshedRange refresh_range(Lane& lane, Leg& leg, std::size_t table, const Chunk& range);
 
 }  // namespace ballast::move

@@ -47,21 +47,34 @@ class Reconciler {
     }
     if (!leg_.reconciling.empty()) delete_then_copy();
     leg_.reconciling = leg_.follower.unsure;
-    if (starts_from_old_copy(leg_)) {
-      copy_recent_rows(rounds_, leg_, in_place);
-      likely_equal_ = in_place;
-    }
+    const std::set<std::size_t> refreshed =
+        starts_from_old_copy(leg_) ? refresh(in_place) : std::set<std::size_t>();
     in_place.insert(forgotten_.begin(), forgotten_.end());
-    repair_in_place(std::move(in_place));
+    repair_in_place(std::move(in_place), refreshed);
     leg_.reconciling.clear();
     return repaired_;
   }
 
  private:
-  void repair_in_place(std::set<std::size_t> tables) {
+  // Gives the tables whose recent rows it has copied. Those of the others are left to their ranges.
+  std::set<std::size_t> refresh(const std::set<std::size_t>& tables) {
+    std::set<std::size_t> by_pages;
+    for (const std::size_t index : tables) {
+      const MovingTable& table = leg_.tables[index];
+      if (!proved_by_ranges(table, job_)) {
+        by_pages.insert(index);
+      } else if (table.ordered().size() == table.identity().size()) {
+        likely_equal_.insert(index);
+      }
+    }
+    copy_recent_rows(rounds_, leg_, by_pages);
+    return by_pages;
+  }
+
+  void repair_in_place(std::set<std::size_t> tables, const std::set<std::size_t>& refreshed) {
     const auto began = Clock::now();
-    if (!likely_equal_.empty()) {
-      for (const std::size_t index : equal_by_pages()) tables.erase(index);
+    if (!refreshed.empty()) {
+      for (const std::size_t index : equal_by_pages(refreshed)) tables.erase(index);
     }
     pass(tables, true);
     leg_.compared_in = Clock::now() - began;
@@ -70,17 +83,16 @@ class Reconciler {
                   [](const auto& entry) { return entry.second.source != entry.second.target; });
   }
 
-  std::vector<std::size_t> equal_by_pages() {
+  std::vector<std::size_t> equal_by_pages(const std::set<std::size_t>& refreshed) {
     WholeScan scan(rounds_, {&leg_});
     std::vector<std::size_t> equal;
-    const std::vector candidates(std::from_range, likely_equal_);
+    const std::vector candidates(std::from_range, refreshed);
     for (std::span rest(candidates); !rest.empty();) {
       const std::span<const std::size_t> tables = scan.fitting(rest);
       if (tables.empty()) {
         rest = rest.subspan(1);
       } else if (const auto digests = scan.run(tables)) {
         for (const auto& [index, digest] : std::views::zip(tables, digests->front())) {
-          likely_equal_.erase(index);
           if (digest.source != digest.target) continue;
           equal.push_back(index);
           if (!leg_.constraints.any(index)) leg_.compared[index] = digest;
@@ -134,9 +146,9 @@ class Reconciler {
   pg::Volume repair(Lane& lane, const Chunk& chunk, bool refill) {
     const MovingTable& table = *chunk.stretch.table;
     const auto index = static_cast<std::size_t>(&table - leg_.tables.data());
-    if (equal_by_digests(lane, index, chunk)) return {};
-    pg::Connection& target = lane.target(job_);
     pg::Volume copied;
+    if (equal_once_refreshed(lane, index, chunk, copied)) return copied;
+    pg::Connection& target = lane.target(job_);
     bool mended = false;
     Compared compared =
         compare_rows(table,
@@ -150,19 +162,18 @@ class Reconciler {
     end_repair(lane, job_);
     os::fault_point("reconcile-mended");
     // The source stands still at its snapshot, but a repair is never taken on trust.
-    if (mended && leg_.compared.contains(index))
-      compared.target = read_digests(target.execute(digest_sql(chunk, Side::target))).front();
+    if (mended && leg_.compared.contains(index)) compared.target = digest_on_target(lane, chunk);
     keep_for_proof(index, compared.source, compared.target);
     return copied;
   }
 
   // Cheaper than listing the rows, but wasted on a range that differs, and one is seldom alone.
-  bool equal_by_digests(Lane& lane, std::size_t index, const Chunk& chunk) {
+  bool equal_once_refreshed(Lane& lane, std::size_t index, const Chunk& chunk, pg::Volume& copied) {
     if (const std::scoped_lock lock(mutex_); !likely_equal_.contains(index)) return false;
-    const auto [source, target] =
-        lane.ask_both(job_, digest_sql(chunk, Side::source), digest_sql(chunk, Side::target));
-    const catalog::Digest on_source = read_digests(source).front();
-    const catalog::Digest on_target = read_digests(target).front();
+    const auto [on_source, recent] = refresh_range(lane, leg_, index, chunk);
+    copied += recent;
+    repaired_ += recent.rows;
+    const catalog::Digest on_target = digest_on_target(lane, chunk);
     if (on_source == on_target) {
       keep_for_proof(index, on_source, on_target);
       return true;
@@ -170,6 +181,10 @@ class Reconciler {
     const std::scoped_lock lock(mutex_);
     likely_equal_.erase(index);
     return false;
+  }
+
+  catalog::Digest digest_on_target(Lane& lane, const Chunk& chunk) {
+    return read_digests(lane.target(job_).execute(digest_sql(chunk, Side::target))).front();
   }
 
   void keep_for_proof(std::size_t index, catalog::Digest source, catalog::Digest target) {
@@ -212,7 +227,7 @@ class Reconciler {
   std::vector<IdentitySet> missing_;
   std::size_t remembered_bytes_ = 0;
   std::set<std::size_t> forgotten_;
-  std::set<std::size_t> likely_equal_;  // Their recent rows have been copied again.
+  std::set<std::size_t> likely_equal_;  // Apart from their recent rows.
 };
 
 }  // namespace

@@ -20,13 +20,14 @@ double bytes_left(const std::deque<Chunker>& scans) {
   return sum;
 }
 
-}  // namespace
-
+// Otherwise an index reaches the slice for less.
 bool cheaper_by_pages(const MovingTable& table, Job& job) {
   const std::vector<Stretch> walk =
       cheapest_walk(table, job.control(Side::source), job.chunk_bytes());
   return walk.empty() || walk.front().leaf != nullptr;
 }
+
+}  // namespace
 
 bool proved_by_ranges(const MovingTable& table, Job& job) {
   return std::max(table.source().bytes(), table.target().bytes()) >

@@ -43,8 +43,6 @@ class WholeScan {
   int tries_left_ = 3;  // A scan that a pause ends starts again, but one that is too slow does not.
 };
 
-// Otherwise an index reaches the slice for less.
-[[nodiscard]] bool cheaper_by_pages(const MovingTable& table, Job& job);
 // No whole scan will take this table, so its proof goes by ranges of its identity.
 [[nodiscard]] bool proved_by_ranges(const MovingTable& table, Job& job);
 
