@@ -33,6 +33,7 @@ def test_killed_then_run_again(fleet, step):
     assert fleet.json("status")["version"] == 2
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("step", steps.FORWARD)
 def test_killed_then_aborted(fleet, step):
     with under_load(fleet):
@@ -43,6 +44,7 @@ def test_killed_then_aborted(fleet, step):
         assert fleet.owner(150) == ("b" if step in steps.PUBLISHED else "a")
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("step", steps.RECONCILE + steps.CUTOVER + steps.PUBLISHED)
 def test_killed_in_a_rollback(fleet, step):
     with under_load(fleet) as writers:
@@ -57,6 +59,7 @@ def test_killed_in_a_rollback(fleet, step):
         assert fleet.owner(150) == "a"
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("capture, step", [
     *(("temporary", step) for step in ("slot-created", "chunk-committed", "ready", "released")),
     *(("triggers", step) for step in ("queue-trigger", "round-applied", "round-committed",
@@ -90,6 +93,7 @@ def test_killed_in_a_cleanup(fleet, step):
         fleet.run(*CLEANUP)
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("step", STAGES)
 @pytest.mark.parametrize("victim", ["a", "b", "catalog"])
 def test_a_server_crashes(lab, victim, step):
@@ -168,6 +172,7 @@ def test_a_target_that_dies_after_the_source_let_go_gives_the_range_back(lab):
     assert owned_rows(fleet) == expected
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("step", steps.FORWARD)
 def test_every_connection_is_cut(fleet, step):
     with under_load(fleet):
@@ -177,6 +182,7 @@ def test_every_connection_is_cut(fleet, step):
         assert fleet.owner(150) == "b"
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("step", [*STAGES, "published", "round-applied", "chunk-copied"])
 @pytest.mark.parametrize("successor", [MOVE, ("abort",)], ids=["finishes", "aborts"])
 def test_i4_a_worker_that_wakes_after_a_takeover_harms_nothing(fleet, step, successor):
@@ -220,6 +226,7 @@ def test_two_workers_started_at_once_make_one_move(fleet):
     assert recorded(fleet, "id") == 1 and fleet.json("status")["version"] == 2
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("step", ["slot-created", "chunk-copied", "chunk-compared", "switching",
                                   "locked", "released"])
 def test_ctrl_c_stops_cleanly_and_says_how_to_go_on(fleet, step):

@@ -74,6 +74,7 @@ def test_a_temporary_slot_dies_with_its_worker_and_the_gap_is_repaired(lab):
     assert recorded(fleet, "rows_repaired") == 10
 
 
+@pytest.mark.one_in(5)
 @pytest.mark.parametrize("step", ["chunk-committed", "ready", "sealed", "released", "map-published",
                                   "granted"])
 @pytest.mark.parametrize("victim", ["a", "b", "catalog"])

@@ -134,6 +134,7 @@ def test_repairs_that_a_crash_of_the_target_loses_are_made_again(lab, step, chan
     assert_rolled_back(fleet)
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("step", ["recent-copied", "reconcile-chunk", "reconcile-deleted"])
 @pytest.mark.parametrize("killed", [False, True])
 def test_tables_with_and_without_a_second_unique_index_change_meanwhile(lab, step, killed):
@@ -164,11 +165,13 @@ def test_tables_with_and_without_a_second_unique_index_change_meanwhile(lab, ste
     assert_rolled_back(fleet, tables)
 
 
-def test_identities_that_a_copy_must_escape(lab):
+@pytest.mark.parametrize("limit", ["0", "4GB"])
+def test_identities_that_a_copy_must_escape(lab, limit):
     fleet = adopt(lab.fleet("a", "b"), """
         CREATE TABLE t (k bigint, name text, raw bytea, n int, PRIMARY KEY (k, name, raw))""", r"""
         INSERT INTO t SELECT k, name, convert_to(name, 'UTF8'), 0 FROM keys, unnest(
           ARRAY['', '\N', '\.', '\', 'NULL', '"é,{', E'a\tb\n', E'\b\f\r\013\001']) name""")
+    fleet.set(whole_scan_limit=limit)
     fleet.run(*MOVE)
     fleet["b"].sql("UPDATE t SET n = 1 WHERE k = 150; DELETE FROM t WHERE k = 151")
     fleet.run(*ROLLBACK)

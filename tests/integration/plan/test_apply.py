@@ -57,6 +57,7 @@ def test_stale_foreign_and_broken_plans_change_nothing(lab, grown):
     assert not moves(grown)
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("file", [["p"], []])
 @pytest.mark.parametrize("fault", ["canary-done:kill", "slot-created:kill:2"])
 def test_apply_goes_on_after_a_crash(grown, file, fault):

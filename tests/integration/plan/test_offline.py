@@ -14,6 +14,7 @@ def ballast(folder, *arguments):
                           text=True)
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("kind, seed, ranges, shards", [
     *((lumpy_fleet, seed, 100, 8) for seed in range(6)),
     *((lumpy_fleet, seed, 40, 5) for seed in range(9, 12)),

@@ -54,7 +54,8 @@ class Pgbench:
 
 
 @pytest.mark.timeout(900)
-def test_100_cutovers_behind_two_proxies(lab):
+def test_many_cutovers_behind_two_proxies(lab, exhaustive):
+    before, frozen, after = (40, 10, 50) if exhaustive else (6, 2, 6)
     fleet = lab.fleet("a", "b")
     for name, keys in ("a", "0, 199"), ("b", "200, 299"):
         fleet[name].sql(f"""CREATE TABLE c (k int PRIMARY KEY, one int, two int, three int, n int);
@@ -88,19 +89,19 @@ def test_100_cutovers_behind_two_proxies(lab):
             thread.join()
         assert not failures
 
-    switch(40, other)
+    switch(before, other)
     other.process.signal(signal.SIGSTOP)
-    switch(10, steady)
+    switch(frozen, steady)
     other.process.kill()
     acknowledged, stored = two.stop(check=False)
     assert 0 < acknowledged <= stored <= acknowledged + CLIENTS
     again = Proxy(fleet)
     three = Pgbench(fleet, again, "three", "extended", "READ COMMITTED")
-    switch(50, again)
+    switch(after, again)
     for pgbench in one, three:
         acknowledged, stored = pgbench.stop()
         assert acknowledged == stored > 0
-    assert fleet.json("status")["version"] == 101
+    assert fleet.json("status")["version"] == 1 + before + frozen + after
 
 
 def test_a_proxy_that_thaws_gives_no_stale_answer(fleet):

@@ -27,6 +27,7 @@ def assert_whole(fleet, count):
     assert_no_twins(fleet)
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("then", ["again", "abort"])
 def test_killed_at_each_step(fleet, then):
     with_index_and_key(fleet)
@@ -65,6 +66,7 @@ def test_a_frozen_worker_loses_the_lock_and_a_crash_loses_nothing(lab):
             assert_whole(fleet, count)
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("step", ["chunk-committed", "swapping", "swapped", "swap-recorded"])
 def test_a_standby_is_promoted(lab, step):
     database = lab.database(lab.server())

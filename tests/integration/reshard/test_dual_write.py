@@ -23,6 +23,7 @@ def assert_mirrored(fleet):
     assert rows(fleet["a"], "t", IN_RANGE) == rows(fleet["b"], "t", IN_RANGE)
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("step", ["copying", "chunk-committed", "chunk-compared", "switching",
                                   "granted", "map-published", "released"])
 def test_killed_then_run_again(versioned, step):

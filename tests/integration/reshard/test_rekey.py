@@ -42,6 +42,7 @@ def stages(fleet):
     return {stage for stage, in fleet.catalog.sql("SELECT stage FROM ballast.move")}
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("step, arrival", [
     ("rekey.furnished", 2), ("copying", 2), ("chunk-half-committed", 1), ("chunk-compared", 5),
     ("ready", 4), ("locked", 1), ("sealed", 2), ("released", 1), ("map-published", 1),
