@@ -20,24 +20,51 @@ struct Fenced {
   bool shared = false;
 };
 
+// What the fence is made from.
+struct FenceFacts {
+  std::vector<Fenced> fenced;
+  // A key whose ways are all here, or all elsewhere, is like any other once no move has it.
+  KeySet salted;
+  RangeSet owned;
+  pg::Result pins;  // Some of them: the key, and whether it is owned here.
+};
+
+// The row lock orders rewrites, and each reads the tables after it.
+FenceFacts lock_and_read(pg::Connection& connection) {
+  std::vector<pg::Result> results = connection.execute_all(fmt::format(R"(
+    SET LOCAL idle_in_transaction_session_timeout = '5s';
+    SELECT owned FROM ballast.shard FOR UPDATE;
+    SELECT move, outbound, peer, ranges, keys, except_keys, ways, shared
+      FROM ballast.transfer WHERE fenced OR shared ORDER BY move DESC;
+    SELECT key FROM ballast.salt x WHERE cardinality(owned) NOT IN (0, ways)
+      OR EXISTS (SELECT FROM ballast.transfer t WHERE t.fenced AND t.ways[1] = x.key::text);
+    (SELECT key, false FROM ballast.pin, ballast.shard WHERE owner <> name LIMIT {0})
+      UNION ALL (SELECT key, true FROM ballast.pin, ballast.shard WHERE owner = name LIMIT {0}))",
+                                                                       most_listed_pins + 1));
+  std::vector<Fenced> fenced;
+  for (const pg::Row row : results[2]) {
+    fenced.push_back({row.integer(0),
+                      row.boolean(1),
+                      row.text(2),
+                      {parse_multirange(row.view(3)), to_key_set(row.array(4)),
+                       to_key_set(row.array(5)), parse_ways(row.array(6))},
+                      row.boolean(7)});
+  }
+  return {std::move(fenced), to_key_set(results[3].column(0)),
+          parse_multirange(results[1][0].view(0)), std::move(results[4])};
+}
+
 // The keys that are owned here and in no move, or a part of them: a key left out is only slower.
-Slice settled_keys(pg::Connection& connection, const KeyFunction& function,
-                   const std::vector<Fenced>& fenced, const KeySet& salted) {
-  const RangeSet owned =
-      parse_multirange(connection.execute("SELECT owned FROM ballast.shard")[0].view(0));
-  Slice settled{owned};
-  KeySet moving = salted;
-  for (const Fenced& transfer : fenced) {
+Slice settled_keys(const KeyFunction& function, const FenceFacts& facts) {
+  Slice settled{facts.owned};
+  KeySet moving = facts.salted;
+  for (const Fenced& transfer : facts.fenced) {
     settled.ranges = settled.ranges - transfer.slice.ranges;
     moving.insert(transfer.slice.keys.begin(), transfer.slice.keys.end());
   }
   settled.except = moving;
   std::size_t own_pins = 0;
-  for (const pg::Row pin : connection.execute(fmt::format(
-           "(SELECT key, false FROM ballast.pin, ballast.shard WHERE owner <> name LIMIT {0})"
-           " UNION ALL (SELECT key, true FROM ballast.pin, ballast.shard WHERE owner = name LIMIT "
-           "{0})",
-           most_listed_pins + 1))) {
+  for (const pg::Row pin : facts.pins) {
     if (!pin.boolean(1)) {
       settled.except.insert(pin.text(0));
     } else if (++own_pins <= most_listed_pins && !moving.contains(pin.view(0))) {
@@ -84,47 +111,27 @@ std::string departure_sequence(std::int64_t move) {
 }
 
 void rewrite_fence(pg::Connection& connection, const KeyFunction& function) {
-  // The row lock orders rewrites, and each reads the tables after it.
-  connection.execute(
-      "SET LOCAL idle_in_transaction_session_timeout = '5s'; SELECT FROM ballast.shard FOR UPDATE");
-  std::vector<Fenced> fenced;
-  for (const pg::Row row :
-       connection.execute("SELECT move, outbound, peer, ranges, keys, except_keys, ways, shared"
-                          " FROM ballast.transfer WHERE fenced OR shared ORDER BY move DESC")) {
-    fenced.push_back({row.integer(0),
-                      row.boolean(1),
-                      row.text(2),
-                      {parse_multirange(row.view(3)), to_key_set(row.array(4)),
-                       to_key_set(row.array(5)), parse_ways(row.array(6))},
-                      row.boolean(7)});
-  }
+  const FenceFacts facts = lock_and_read(connection);
   std::vector<std::string> departures;
   std::string destinations;
   std::string shared = "false";
-  for (const Fenced& transfer : fenced) {
+  for (const Fenced& transfer : facts.fenced) {
     if (transfer.shared) shared += " OR " + slice_sql(function, transfer.slice, "key");
     if (!transfer.outbound) continue;
     departures.push_back(fmt::format("CASE WHEN {} THEN {} END",
                                      departs_sql(function, transfer.slice), transfer.move));
     destinations += fmt::format(" WHEN {} THEN {}", transfer.move, sql::literal(transfer.peer));
   }
-  // A key whose ways are all here, or all elsewhere, is like any other once no move has it.
-  const KeySet salted = to_key_set(connection
-                                       .execute(R"(
-    SELECT key FROM ballast.salt x WHERE cardinality(owned) NOT IN (0, ways)
-      OR EXISTS (SELECT FROM ballast.transfer t WHERE t.fenced AND t.ways[1] = x.key::text))")
-                                       .column(0));
   const std::string key = "key " + sql_type(function.type);
   connection.execute(
-      cached_function(
-          "unsettled", key, "boolean",
-          "NOT " + slice_sql(function, settled_keys(connection, function, fenced, salted), "key")) +
+      cached_function("unsettled", key, "boolean",
+                      "NOT " + slice_sql(function, settled_keys(function, facts), "key")) +
       cached_function("update_unsettled", fmt::format("old_{0}, new_{0}", key), "boolean",
                       fmt::format("(ballast.unsettled_now(old_key) OR new_key IS DISTINCT FROM "
                                   "old_key AND ballast.unsettled(new_key)) AND {}",
                                   not_a_mover_sql)) +
       cached_function("shared", key, "boolean", shared) +
-      cached_function("salted", key, "boolean", slice_sql(function, {{}, salted}, "key")) +
+      cached_function("salted", key, "boolean", slice_sql(function, {{}, facts.salted}, "key")) +
       cached_function("departures", key + ", column_name text, ways integer, way integer",
                       "bigint[]",
                       "array_remove(ARRAY[" + join(departures, ", ") + "]::bigint[], NULL)") +

@@ -23,13 +23,13 @@ pg::Address address(const Shard& shard) {
 
 std::optional<Identity> identity(pg::Connection& connection) {
   if (connection.execute("SELECT to_regclass('ballast.shard')")[0].is_null(0)) return std::nullopt;
-  require_current_format(Schema::shard, "the schema on " + connection.label(),
-                         connection.execute("SELECT format FROM ballast.shard")[0].integer(0));
+  // It names no other column, since a later format may lack any.
   const pg::Result result =
-      connection.execute("SELECT fleet, name, owned, stamp, version FROM ballast.shard");
+      connection.execute("SELECT format, pg_is_in_recovery(), * FROM ballast.shard");
   const pg::Row row = result[0];
-  return Identity{row.text(0), row.text(1), parse_multirange(row.view(2)), row.integer(3),
-                  row.integer(4)};
+  require_current_format(Schema::shard, "the schema on " + connection.label(), row.integer(0));
+  return Identity{row.text(4),    row.text(5),    parse_multirange(row.view(6)),
+                  row.integer(7), row.integer(8), row.boolean(1)};
 }
 
 void require_identity(pg::Connection& connection, const Fleet& fleet, const std::string& name) {
@@ -44,7 +44,7 @@ void require_identity(pg::Connection& connection, const Fleet& fleet, const std:
               : "ballast is not installed there.",
         hint);
   }
-  if (connection.execute("SELECT pg_is_in_recovery()")[0].boolean(0)) {
+  if (found->standby) {
     throw Error(ErrorKind::connection_lost, fmt::format("shard \"{}\" is a standby", name), "",
                 hint);
   }

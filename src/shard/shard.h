@@ -16,6 +16,7 @@ struct Identity {
   RangeSet owned;
   std::int64_t stamp = 0;
   std::int64_t version = 0;
+  bool standby = false;
 };
 
 [[nodiscard]] pg::Address address(const Shard& shard);
