@@ -44,11 +44,17 @@ std::string recent_sql(const Job& job) {
   return shard::written_since_switch_sql(job.move().undoes.value_or(0));
 }
 
-// Leaves the repair to be ended.
-pg::Volume copy_again(Lane& lane, Leg& leg, std::size_t table, IdentitySet rows) {
+pg::Volume copy_again(Lane& lane, Leg& leg, std::size_t table, IdentitySet rows,
+                      std::mutex& mutex) {
   rows.settle();
   lane.ask_both(leg.job, begin_repair_on_source_sql, leg.job.begin_changes(Side::target));
-  return replace_rows(lane, leg, table, rows);
+  const pg::Volume copied = replace_rows(lane, leg, table, rows);
+  end_repair(lane, leg.job, count_repairs_sql(leg.job.move().id, copied.rows));
+  os::fault_point("recent-copied");
+  const std::scoped_lock lock(mutex);
+  leg.follower.rows_repaired += copied.rows;
+  leg.report_volume();
+  return copied;
 }
 
 // Finds some under one snapshot, and then lets all lanes copy them: they tend to lie together at
@@ -122,14 +128,8 @@ class RecentRows {
     parts_.pop_back();
     lock.unlock();
     const auto began = Clock::now();
-    const pg::Volume copied = copy_again(lane, leg_, part.table, std::move(part.rows));
-    end_repair(lane, job_, count_repairs_sql(job_.move().id, copied.rows));
-    lock.lock();
-    leg_.follower.rows_repaired += copied.rows;
-    leg_.report_volume();
-    lock.unlock();
+    const pg::Volume copied = copy_again(lane, leg_, part.table, std::move(part.rows), mutex_);
     job_.throttle().spend({copied.rows, copied.bytes, Clock::now() - began, true});
-    os::fault_point("recent-copied");
     return true;
   }
 
@@ -157,7 +157,13 @@ void copy_recent_rows(Rounds& rounds, Leg& leg, const std::set<std::size_t>& tab
   RecentRows(rounds, leg, tables).copy();
 }
 
-RefreshedRange refresh_range(Lane& lane, Leg& leg, std::size_t table, const Chunk& range) {
+bool can_refresh_ranges(const MovingTable& table, Job& job) {
+  return table.ordered().size() == table.identity().size() &&
+         !by_identity(table, job.control(Side::source)).rereads;
+}
+
+RefreshedRange refresh_range(Lane& lane, Leg& leg, std::size_t table, const Chunk& range,
+                             std::mutex& mutex) {
   std::vector<std::string> texts;
   for (const shard::Column& column : leg.tables[table].identity())
     texts.push_back(fmt::format("format('%s', {})", column_list({column})));
@@ -172,10 +178,7 @@ RefreshedRange refresh_range(Lane& lane, Leg& leg, std::size_t table, const Chun
     const std::vector<std::string> values = sql::parse_array(identity);
     rows.add(std::vector<std::string_view>(std::from_range, values));
   }
-  if (rows.empty()) return refreshed;
-  refreshed.copied = copy_again(lane, leg, table, std::move(rows));
-  end_repair(lane, leg.job);
-  os::fault_point("recent-copied");
+  if (!rows.empty()) refreshed.copied = copy_again(lane, leg, table, std::move(rows), mutex);
   return refreshed;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <set>
 
 #include "catalog/proofs.h"
@@ -18,13 +19,16 @@ namespace ballast::move {
 // following the tables.
 void copy_recent_rows(Rounds& rounds, Leg& leg, const std::set<std::size_t>& tables);
 
+// Whether each range of the table has few enough rows to hold their identities.
+[[nodiscard]] bool can_refresh_ranges(const MovingTable& table, Job& job);
+
 struct RefreshedRange {
   catalog::Digest source;
   pg::Volume copied;
 };
 
-// Reads the digest of a range on the source, finds its recent rows in the same scan, and copies
-// them again. It holds their identities, so the range must be of a bounded size.
-RefreshedRange refresh_range(Lane& lane, Leg& leg, std::size_t table, const Chunk& range);
+// The same for one range, in the scan that reads its digest on the source. `mutex` guards the leg.
+RefreshedRange refresh_range(Lane& lane, Leg& leg, std::size_t table, const Chunk& range,
+                             std::mutex& mutex);
 
 }  // namespace ballast::move

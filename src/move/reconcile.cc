@@ -63,7 +63,7 @@ class Reconciler {
       const MovingTable& table = leg_.tables[index];
       if (!proved_by_ranges(table, job_)) {
         by_pages.insert(index);
-      } else if (table.ordered().size() == table.identity().size()) {
+      } else if (can_refresh_ranges(table, job_)) {
         likely_equal_.insert(index);
       }
     }
@@ -129,8 +129,9 @@ class Reconciler {
     const double total = std::max(chunker.bytes_left(), 1.0);
     while (!chunker.exhausted()) {
       rounds_.run_lanes([&](Lane& lane) {
-        const ChunkLimit limit = job_.throttle().chunk_limit();
-        const std::optional<Chunk> chunk = chunker.next(lane.source(), {limit.time});
+        // Any row may need copying, and the snapshot stays open while a cap is paid for.
+        const std::optional<Chunk> chunk =
+            chunker.next(lane.source(), job_.throttle().chunk_limit());
         if (!chunk) return false;
         const pg::Volume copied = repair(lane, *chunk, refill);
         const Seconds took = chunk->age();
@@ -170,9 +171,8 @@ class Reconciler {
   // Cheaper than listing the rows, but wasted on a range that differs, and one is seldom alone.
   bool equal_once_refreshed(Lane& lane, std::size_t index, const Chunk& chunk, pg::Volume& copied) {
     if (const std::scoped_lock lock(mutex_); !likely_equal_.contains(index)) return false;
-    const auto [on_source, recent] = refresh_range(lane, leg_, index, chunk);
+    const auto [on_source, recent] = refresh_range(lane, leg_, index, chunk, mutex_);
     copied += recent;
-    repaired_ += recent.rows;
     const catalog::Digest on_target = digest_on_target(lane, chunk);
     if (on_source == on_target) {
       keep_for_proof(index, on_source, on_target);
@@ -223,7 +223,7 @@ class Reconciler {
   Leg& leg_;
   Job& job_;
   std::atomic<std::int64_t> repaired_ = 0;
-  std::mutex mutex_;  // Guards what follows.
+  std::mutex mutex_;  // Guards the leg and what follows.
   std::vector<IdentitySet> missing_;
   std::size_t remembered_bytes_ = 0;
   std::set<std::size_t> forgotten_;

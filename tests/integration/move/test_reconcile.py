@@ -92,7 +92,9 @@ def test_a_recent_row_is_not_taken_on_trust(fleet, limit):
     assert_rolled_back(fleet)
 
 
-def test_a_second_worker_does_not_copy_the_recent_rows_again(fleet):
+@pytest.mark.parametrize("limit", ["0", "4GB"])
+def test_a_second_worker_does_not_copy_the_recent_rows_again(fleet, limit):
+    fleet.set(whole_scan_limit=limit)
     fleet.run(*MOVE)
     fleet["b"].sql("UPDATE t SET v = 'new' WHERE k = 150")
     inserted = statistic(fleet["a"], "n_tup_ins")
@@ -102,11 +104,22 @@ def test_a_second_worker_does_not_copy_the_recent_rows_again(fleet):
     assert_rolled_back(fleet)
 
 
-def test_a_cap_sizes_the_batches_of_recent_rows(fleet):
+@pytest.mark.parametrize("limit", ["0", "4GB"])
+def test_a_cap_sizes_the_batches_of_recent_rows(fleet, limit):
+    fleet.set(whole_scan_limit=limit)
     fleet.run(*MOVE)
     fleet["b"].sql(f"UPDATE t SET v = 'new' WHERE {IN_RANGE}")
     kill_at(fleet, "recent-copied", ("rollback", "--max-rate", "50rows"))
     assert 0 < rows(fleet["a"], "t", "v = 'new'").total() <= 100
+
+
+def test_a_cap_sizes_the_ranges_that_are_repaired(fleet):
+    fleet.run(*MOVE)
+    fleet["b"].sql(f"UPDATE t SET v = 'new' WHERE {IN_RANGE}")
+    kill_at(fleet, "recent-copied", ("rollback", "--max-rate", "50rows"))
+    before = rows(fleet["a"], "t", "v = 'new'").total()
+    kill_at(fleet, "reconcile-chunk", ("rollback", "--max-rate", "50rows"), arrival=6)
+    assert 0 < rows(fleet["a"], "t", "v = 'new'").total() - before <= 300
 
 
 def test_what_a_killed_worker_compared_is_not_taken_for_proof(large):
