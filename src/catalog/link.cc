@@ -11,16 +11,26 @@ pg::Connection& Link::session() {
   return *session_;
 }
 
+// The session may have sat for hours, and a host that has vanished gives no answer at all.
+void Link::drop_session_if_silent() {
+  if (!session_) return;
+  try {
+    session_->set_deadline(after(Seconds(2)));
+    session_->execute("SELECT");
+    session_->set_deadline(std::nullopt);
+  } catch (const Error&) {
+    session_.reset();
+  }
+}
+
 void Link::visit(const std::function<void(pg::Connection&)>& work, Seconds patience) {
   for (const auto give_up = after(patience);; os::sleep_for(Seconds(0.1))) {
-    // It may have been lost long ago, which says nothing of the catalog now.
-    const bool kept = session_.has_value();
+    drop_session_if_silent();
     try {
       work(session());
       return;
     } catch (const Error& error) {
-      session_.reset();
-      if (error.kind() != ErrorKind::connection_lost || (!kept && Clock::now() >= give_up)) throw;
+      if (error.kind() != ErrorKind::connection_lost || Clock::now() >= give_up) throw;
     }
   }
 }

@@ -23,6 +23,8 @@ class Link {
   void visit(const std::function<void(pg::Connection&)>& work, Seconds patience = restart_time);
 
  private:
+  void drop_session_if_silent();
+
   std::string url_;
   std::optional<pg::Connection> session_;
 };

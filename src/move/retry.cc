@@ -12,7 +12,6 @@ namespace ballast::move {
 namespace {
 
 constexpr int most_restarts = 100;
-constexpr int most_unclaimed_tries = 5;
 constexpr Seconds healthy_attempt(30);  // Longer than any one statement waits for a lock.
 
 // A timeout without a SQLSTATE is one of ballast's own waits, which has had its full time.
@@ -33,7 +32,6 @@ void keep_trying(const Convoy& convoy, const std::function<void()>& attempt) {
   Clock::time_point give_up;
   Seconds pause{};
   std::string last_message;
-  int unclaimed_tries = 0;
   for (int restarts = 0;;) {
     const auto began = Clock::now();
     try {
@@ -53,10 +51,7 @@ void keep_trying(const Convoy& convoy, const std::function<void()>& attempt) {
         give_up = after(job.settings().duration(setting::retry_limit));
         pause = Seconds(0.02);
       }
-      // Without a claim it has not begun, and the cause is more likely a mistake than a fault.
-      const bool worth_it =
-          may_pass(error) && Clock::now() < give_up &&
-          (job.claim().number() != 0 || ++unclaimed_tries <= most_unclaimed_tries);
+      const bool worth_it = may_pass(error) && Clock::now() < give_up;
       // Nobody can write an ownerless slice, so that is never left to wait for a person.
       if (!worth_it && !(ownerless && error.transient())) {
         record(convoy, error);
