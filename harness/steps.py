@@ -5,6 +5,7 @@ COPY = ["snapshot", "round-applied", "round-committed", "chunk-copied", "chunk-c
 PROOF = ["verifying", "chunk-compared", "proved", "ready"]
 CUTOVER = ["switching", "locked", "sealed", "released"]
 PUBLISHED = ["map-published", "granted", "granted-durably", "capture-dropped", "handed-over"]
+UNOWNED = ["released", "map-published"]  # Neither shard takes writes for the slice.
 FORWARD = START + COPY + PROOF + CUTOVER + PUBLISHED
 
 RECONCILE = ["recent-copied", "reconcile-mended", "reconcile-chunk", "reconciled"]

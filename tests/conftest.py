@@ -11,7 +11,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "one_in(n): without --exhaustive, run every nth case")
+    config.addinivalue_line("markers", "one_in(n, always=()): without --exhaustive, run every nth"
+                            " case, and those with one of these parameters")
 
 
 # Last, so that the cases that -k or a name has chosen are the ones to be counted.
@@ -21,7 +22,9 @@ def pytest_collection_modifyitems(config, items):
         return
     matrices = defaultdict(list)
     for item in items:
-        if mark := item.get_closest_marker("one_in"):
+        mark = item.get_closest_marker("one_in")
+        if mark and not any(value in mark.kwargs.get("always", ())
+                            for value in item.callspec.params.values()):
             matrices[item.function, *mark.args].append(item)
     left_out = set()
     for (function, gap), cases in matrices.items():

@@ -33,7 +33,7 @@ def test_killed_then_run_again(fleet, step):
     assert fleet.json("status")["version"] == 2
 
 
-@pytest.mark.one_in(3)
+@pytest.mark.one_in(3, always=steps.UNOWNED)
 @pytest.mark.parametrize("step", steps.FORWARD)
 def test_killed_then_aborted(fleet, step):
     with under_load(fleet):
@@ -172,7 +172,7 @@ def test_a_target_that_dies_after_the_source_let_go_gives_the_range_back(lab):
     assert owned_rows(fleet) == expected
 
 
-@pytest.mark.one_in(3)
+@pytest.mark.one_in(3, always=steps.UNOWNED)
 @pytest.mark.parametrize("step", steps.FORWARD)
 def test_every_connection_is_cut(fleet, step):
     with under_load(fleet):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import accepts_writes, drop_slots, rows, wait_until
+from harness import accepts_writes, drop_slots, rows, steps, wait_until
 from tests.integration.move.support import (
     CLEANUP, IN_RANGE, MOVE, assert_tidy, frozen_at, held, intact, recorded, under_load, writable)
 
@@ -74,7 +74,7 @@ def test_a_temporary_slot_dies_with_its_worker_and_the_gap_is_repaired(lab):
     assert recorded(fleet, "rows_repaired") == 10
 
 
-@pytest.mark.one_in(5)
+@pytest.mark.one_in(3, always=steps.UNOWNED)
 @pytest.mark.parametrize("step", ["chunk-committed", "ready", "sealed", "released", "map-published",
                                   "granted"])
 @pytest.mark.parametrize("victim", ["a", "b", "catalog"])

@@ -27,7 +27,6 @@ def assert_whole(fleet, count):
     assert_no_twins(fleet)
 
 
-@pytest.mark.one_in(2)
 @pytest.mark.parametrize("then", ["again", "abort"])
 def test_killed_at_each_step(fleet, then):
     with_index_and_key(fleet)

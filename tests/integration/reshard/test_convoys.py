@@ -49,7 +49,7 @@ def test_the_source_is_scanned_once_for_the_copy_and_once_for_the_proof(lab):
     assert_tidy(fleet)
 
 
-@pytest.mark.one_in(3)
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("step, arrival, capture", [
     ("slot-created", 1, "permanent"), ("chunk-half-committed", 3, "permanent"),
     ("chunk-half-committed", 2, "triggers"), ("chunk-committed", 3, "temporary"),
