@@ -6,7 +6,8 @@
 
 namespace ballast::catalog {
 
-std::optional<Proof> latest_proof(pg::Connection& catalog, std::int64_t move) {
+std::map<std::int64_t, Proof> latest_proofs(pg::Connection& catalog,
+                                            std::optional<std::int64_t> move) {
   const pg::Result result = catalog.query(R"(
     SELECT p.id, p.capture, p.tables, p.next_table, p.next_bound,
       p.complete AND p.tables <@ coalesce(c.tables, '{}'), c.rows, p.double_reads, p.seconds,
@@ -16,18 +17,26 @@ std::optional<Proof> latest_proof(pg::Connection& catalog, std::int64_t move) {
           CASE WHEN source_rows = target_rows THEN ', with other values' END)
         FROM ballast.proof_chunk
         WHERE proof = p.id AND (source_rows, source_digest) <> (target_rows, target_digest)
-        ORDER BY id LIMIT 1))
-    FROM (SELECT * FROM ballast.proof WHERE move = $1 ORDER BY id DESC LIMIT 1) p,
+        ORDER BY id LIMIT 1)), p.move
+    FROM (SELECT DISTINCT ON (move) * FROM ballast.proof WHERE $1::bigint IS NULL OR move = $1
+          ORDER BY move, id DESC) p,
       LATERAL (SELECT array_agg(DISTINCT table_name) AS tables, sum(source_rows) AS rows
                FROM ballast.proof_chunk WHERE proof = p.id) c)",
                                           {move});
-  if (result.empty()) return std::nullopt;
-  const pg::Row row = result[0];
-  return Proof{row.integer(0),       row.text(1),
-               row.array(2),         static_cast<std::size_t>(row.integer(3)),
-               row.array(4),         row.boolean(5),
-               row.integer(6),       row.integer(7),
-               Seconds(row.real(8)), row.text(9)};
+  std::map<std::int64_t, Proof> proofs;
+  for (const pg::Row row : result) {
+    proofs[row.integer(10)] = {row.integer(0),       row.text(1),
+                               row.array(2),         static_cast<std::size_t>(row.integer(3)),
+                               row.array(4),         row.boolean(5),
+                               row.integer(6),       row.integer(7),
+                               Seconds(row.real(8)), row.text(9)};
+  }
+  return proofs;
+}
+
+std::optional<Proof> latest_proof(pg::Connection& catalog, std::int64_t move) {
+  std::map<std::int64_t, Proof> found = latest_proofs(catalog, move);
+  return found.empty() ? std::nullopt : std::optional(std::move(found.at(move)));
 }
 
 Proof start_proof(pg::Connection& catalog, std::int64_t move, const std::string& capture,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -47,6 +48,9 @@ struct Proof {
 };
 
 [[nodiscard]] std::optional<Proof> latest_proof(pg::Connection& catalog, std::int64_t move);
+// By move: of that one, or else of all.
+[[nodiscard]] std::map<std::int64_t, Proof> latest_proofs(pg::Connection& catalog,
+                                                          std::optional<std::int64_t> move);
 
 // Call these in a transaction that has checked the claim.
 Proof start_proof(pg::Connection& catalog, std::int64_t move, const std::string& capture,

@@ -6,7 +6,6 @@
 
 #include "catalog/catalog.h"
 #include "catalog/map_parts.h"
-#include "catalog/proofs.h"
 #include "catalog/stats.h"
 #include "move/gates.h"
 
@@ -54,7 +53,7 @@ std::optional<double> usual_bytes_per_second(const std::vector<Move>& moves) {
   return rates[rates.size() / 2];
 }
 
-std::string waiting_for(pg::Connection& catalog, const Fleet& fleet, const Move& move) {
+std::string waiting_for(const move::GateFacts& facts, const Fleet& fleet, const Move& move) {
   if (move.stage == Stage::done || move.stage == Stage::aborted) return "";
   if (move.deferred) return "deferred";
   if (move.paused) return "paused";
@@ -63,7 +62,7 @@ std::string waiting_for(pg::Connection& catalog, const Fleet& fleet, const Move&
   if (move.stage == Stage::ready) return "held until \"ballast cutover\"";
   if (move.stage == Stage::planned) return "not started";
   if (move.unfinished()) return "no worker; run \"ballast resume\"";
-  return move::catalog_gate(catalog, fleet, move, std::nullopt).value_or("\"ballast cleanup\"");
+  return move::catalog_gate(facts, fleet, move, std::nullopt).value_or("\"ballast cleanup\"");
 }
 
 template <typename Value>
@@ -100,21 +99,22 @@ Status load_status(pg::Connection& catalog) {
   for (const KeyStats& key : stats ? stats->keys : std::vector<KeyStats>())
     measured.insert(key.key);
   const Map map = catalog::load_map_for(catalog, measured);
-  Status status{map.version, shard_status(fleet, map, stats, catalog::locator(catalog, fleet.key)),
-                catalog::load_routers(catalog)};
+  // First, so that each move that has switched has its proof among the facts.
+  const std::vector<Move> moves = catalog::load_moves(catalog);
+  const move::GateFacts facts(catalog, fleet, std::nullopt);
+  Status status{map.version, shard_status(fleet, map, stats, facts.locate), facts.routers};
   for (const pg::Row row : catalog.execute(
            "SELECT shard, count(*) FROM ballast.map_pin WHERE until IS NULL GROUP BY 1")) {
     for (ShardStatus& shard : status.shards) {
       if (shard.shard.name == row.view(0)) shard.pins = row.integer(1);
     }
   }
-  const std::vector<Move> moves = catalog::load_moves(catalog);
   const auto rate = usual_bytes_per_second(moves);
   for (const Move& move : moves) {
-    MoveStatus entry{move, waiting_for(catalog, fleet, move)};
-    if (const auto proof = catalog::latest_proof(catalog, move.id)) {
-      entry.rows_proved = proof->rows;
-      entry.double_reads = proof->double_reads;
+    MoveStatus entry{move, waiting_for(facts, fleet, move)};
+    if (const auto proof = facts.proofs.find(move.id); proof != facts.proofs.end()) {
+      entry.rows_proved = proof->second.rows;
+      entry.double_reads = proof->second.double_reads;
     }
     if (rate && move.estimated_bytes > 0)
       entry.expected = Seconds(static_cast<double>(move.estimated_bytes) / *rate);

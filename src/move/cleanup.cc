@@ -35,7 +35,8 @@ void require_open(const catalog::Move& move, const std::optional<std::string>& g
 Slice enter_cleaning(Job& job, const CleanupOptions& options) {
   pg::Transaction transaction(job.catalog());
   catalog::lock_fleet(job.catalog());
-  require_open(job.move(), catalog_gate(job.catalog(), job.fleet(), job.move(), options.grace));
+  const GateFacts facts(job.catalog(), job.fleet(), job.move().id);
+  require_open(job.move(), catalog_gate(facts, job.fleet(), job.move(), options.grace));
   Slice left = rows_to_delete(job.catalog(), job.move(), job.cargo());
   job.set_fraction(0);
   job.claim().set_stage(Stage::cleaning, "fraction = 0, error = ''");

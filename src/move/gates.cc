@@ -5,8 +5,6 @@
 #include <algorithm>
 
 #include "catalog/catalog.h"
-#include "catalog/proofs.h"
-#include "catalog/routers.h"
 #include "core/error.h"
 #include "core/sql_text.h"
 #include "core/table_arrays.h"
@@ -135,15 +133,19 @@ std::vector<ShardedTable> proved_tables(pg::Connection& catalog, const Fleet& fl
   return tables;
 }
 
-Gate catalog_gate(pg::Connection& catalog, const Fleet& fleet, const Move& move,
+GateFacts::GateFacts(pg::Connection& catalog, const Fleet& fleet, std::optional<std::int64_t> move)
+    : proofs(catalog::latest_proofs(catalog, move)),
+      open_moves(catalog::load_open_moves(catalog)),
+      routers(catalog::load_routers(catalog)),
+      locate(catalog::locator(catalog, fleet.key)) {}
+
+Gate catalog_gate(const GateFacts& facts, const Fleet& fleet, const Move& move,
                   std::optional<Seconds> grace) {
   if (!move.handed_over)
     return fmt::format("switch: it is not complete; run \"ballast resume {}\"", move.id);
-  if (const auto proof = catalog::latest_proof(catalog, move.id); !proof || !proof->holds()) {
+  if (!facts.proofs.contains(move.id) || !facts.proofs.at(move.id).holds())
     return "proof: the catalog holds no clean one";
-  }
-  const Locator locate = catalog::locator(catalog, fleet.key);
-  for (const Move& other : catalog::load_open_moves(catalog)) {
+  for (const Move& other : facts.open_moves) {
     if (move.kind == catalog::Kind::rekey) {
       if (other.plan != move.plan)
         return fmt::format("rollback: move {} is bringing these rows back", other.id);
@@ -152,7 +154,7 @@ Gate catalog_gate(pg::Connection& catalog, const Fleet& fleet, const Move& move,
     // Once deleting has begun, a move back waits for it instead.
     const bool waits = other.stage == Stage::planned && move.stage == Stage::cleaning;
     if (other.unfinished() && !waits && other.to == move.from &&
-        overlap(other.slice, move.slice, locate)) {
+        overlap(other.slice, move.slice, facts.locate)) {
       return fmt::format("rollback: move {} is bringing these rows back", other.id);
     }
   }
@@ -162,8 +164,7 @@ Gate catalog_gate(pg::Connection& catalog, const Fleet& fleet, const Move& move,
     return fmt::format("grace period: {} of {} left", format_duration(period - move.since_switch),
                        format_duration(period));
   }
-  if (const auto router =
-          catalog::holds_cleanup(catalog::load_routers(catalog), fleet.settings, move))
+  if (const auto router = catalog::holds_cleanup(facts.routers, fleet.settings, move))
     return "routers: " + *router;
   return std::nullopt;
 }
@@ -207,7 +208,7 @@ Gate closed_gate(pg::Connection& catalog, const Move& move, const CleanupOptions
   std::vector<Move> answerable = for_all ? catalog::load_moves(catalog) : std::vector{move};
   std::erase_if(answerable, [&move](const Move& other) { return other.convoy != move.convoy; });
   for (const Move& each : answerable) {
-    if (auto gate = catalog_gate(catalog, fleet, each,
+    if (auto gate = catalog_gate({catalog, fleet, each.id}, fleet, each,
                                  move.stage == Stage::cleaning ? Seconds(0) : options.grace))
       return gate;
     try {

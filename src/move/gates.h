@@ -1,9 +1,12 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "catalog/proofs.h"
+#include "catalog/routers.h"
 #include "core/fleet.h"
 #include "move/cargo.h"
 #include "move/cleanup.h"
@@ -11,8 +14,18 @@
 
 namespace ballast::move {
 
+// What the catalog says to the gates of one move, or else of all.
+struct GateFacts {
+  GateFacts(pg::Connection& catalog, const Fleet& fleet, std::optional<std::int64_t> move);
+
+  std::map<std::int64_t, catalog::Proof> proofs;
+  std::vector<catalog::Move> open_moves;
+  std::vector<catalog::RouterState> routers;
+  Locator locate;
+};
+
 // The part of closed_gate() that needs no shard.
-[[nodiscard]] std::optional<std::string> catalog_gate(pg::Connection& catalog, const Fleet& fleet,
+[[nodiscard]] std::optional<std::string> catalog_gate(const GateFacts& facts, const Fleet& fleet,
                                                       const catalog::Move& move,
                                                       std::optional<Seconds> grace);
 
