@@ -11,8 +11,6 @@ namespace ballast::move {
 namespace {
 
 constexpr double small_table = 4 << 20;
-// Below this, a chunk costs more to start and commit than to read.
-constexpr double smallest_budget = 16 << 10;
 constexpr double assumed_rows_per_page = 50;
 // Reading a row through an index costs about as much as scanning this many.
 constexpr double index_penalty = 10;
@@ -57,12 +55,19 @@ Bound end_by_pages(const Stretch& stretch, double& bytes) {
 Bound end_by_identity(const Stretch& stretch, double bytes, pg::Connection& source) {
   const MovingTable& table = *stretch.table;
   if (table.ordered().empty() || size_of(table.source()).bytes <= bytes) return {};
-  const pg::Result result = source.execute(fmt::format(
-      "SELECT {0} {1} WHERE {2} AND {3} IS NOT NULL AND {4} ORDER BY {0} OFFSET {5} LIMIT 1",
-      column_list(table.ordered()), table.from(), stretch.by_slice ? table.in_slice() : "true",
-      "(" + column_list(table.ordered()) + ")", table.between(stretch.start, {}),
-      std::llround(bytes / row_bytes_of(table))));
-  return result.empty() ? Bound{} : result[0].texts();
+  const auto search = [&](const std::string& rest) {
+    const pg::Result result = source.execute(fmt::format(
+        "SELECT {0} {1} WHERE {2} AND {3} IS NOT NULL AND {4} ORDER BY {0} OFFSET {5} LIMIT 1",
+        column_list(table.ordered()), table.from(), stretch.by_slice ? table.in_slice() : "true",
+        "(" + column_list(table.ordered()) + ")", rest, std::llround(bytes / row_bytes_of(table))));
+    return result.empty() ? Bound{} : result[0].texts();
+  };
+  // For a slice of keys, a B-tree would start each search from its key's first row.
+  if (stretch.by_slice && stretch.start.size() > 1 &&
+      table.ordered().front().name == table.source().sole_column()) {
+    if (Bound end = search(table.rest_of_first_value(stretch.start)); !end.empty()) return end;
+  }
+  return search(table.between(stretch.start, {}));
 }
 
 }  // namespace
@@ -133,12 +138,11 @@ Chunker::Chunker(std::vector<Stretch> stretches, double most_bytes, double most_
     : stretches_(std::move(stretches)), most_bytes_(most_bytes), most_rows_(most_rows) {}
 
 double Chunker::budget(const Stretch& stretch, const ChunkLimit& limit) const {
-  const Speed& last = speeds_.at(stretch.leaf != nullptr ? 1 : 0);
-  const double growth = std::min(4.0, limit.time / std::max(last.took, Seconds(1e-6)));
+  const ChunkSpeed& speed = speeds_.at(stretch.leaf != nullptr ? 1 : 0);
   const double row_bytes = row_bytes_of(*stretch.table);
-  double bytes = stretch.rereads ? most_bytes_
-                                 : std::min({std::max(last.bytes * growth, smallest_budget),
-                                             most_bytes_, most_rows_ * row_bytes});
+  double bytes = stretch.rereads
+                     ? most_bytes_
+                     : std::min({speed.bytes_for(limit.time), most_bytes_, most_rows_ * row_bytes});
   // A cap counts the rows that move, and all of a chunk's rows may. The slack keeps chunks
   // worth their commit where few do.
   constexpr double slack = 4;
@@ -172,7 +176,7 @@ void Chunker::finished(const Chunk& chunk, Seconds took) {
   // A last chunk may be nearly empty, so its speed says little.
   if (chunk.end.empty()) return;
   const std::scoped_lock lock(mutex_);
-  speeds_.at(chunk.stretch.leaf != nullptr ? 1 : 0) = {chunk.bytes, took};
+  speeds_.at(chunk.stretch.leaf != nullptr ? 1 : 0).observe(chunk.bytes, took);
 }
 
 bool Chunker::exhausted() const {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "move/chunk_speed.h"
 #include "move/moving_table.h"
 #include "move/throttle.h"
 #include "pg/connection.h"
@@ -64,11 +65,6 @@ class Chunker {
   [[nodiscard]] Bound bound() const;
 
  private:
-  struct Speed {
-    double bytes = 1 << 20;
-    Seconds took{0.125};
-  };
-
   [[nodiscard]] double budget(const Stretch& stretch, const ChunkLimit& limit) const;
 
   mutable std::mutex mutex_;
@@ -76,7 +72,7 @@ class Chunker {
   std::size_t current_ = 0;
   double most_bytes_;
   double most_rows_;
-  std::array<Speed, 2> speeds_;  // Of the last chunk by identity, and by pages.
+  std::array<ChunkSpeed, 2> speeds_;  // By identity, and by pages.
   std::int64_t handed_out_ = 0;
 };
 

@@ -158,6 +158,11 @@ std::string MovingTable::between(const Bound& after, const Bound& through) const
   return tests.empty() ? "true" : join(tests, " AND ");
 }
 
+std::string MovingTable::rest_of_first_value(const Bound& after) const {
+  return fmt::format("{} = {} AND {}", reference(ordered_.front()), sql::literal(after.front()),
+                     compared(ordered_, 1, ">", after));
+}
+
 std::string MovingTable::delete_among(const Batch& batch) const {
   return "DELETE " + from(Side::target) + " WHERE " + among(batch);
 }

@@ -49,6 +49,8 @@ class MovingTable {
   [[nodiscard]] std::string among(const Batch& batch) const;
   // The row comes after one bound and no later than the other.
   [[nodiscard]] std::string between(const Bound& after, const Bound& through) const;
+  // The row comes after the bound, and shares its first value. For two ordered columns or more.
+  [[nodiscard]] std::string rest_of_first_value(const Bound& after) const;
 
   [[nodiscard]] std::string delete_among(const Batch& batch) const;
   [[nodiscard]] bool binary() const { return binary_; }
