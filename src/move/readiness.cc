@@ -8,6 +8,7 @@
 #include "move/start.h"
 #include "move/statistics.h"
 #include "move/verdict.h"
+#include "move/whole_scan.h"
 #include "os/random.h"
 
 namespace ballast::move {
@@ -57,6 +58,9 @@ void Readiness::copy(Rounds& rounds) {
   std::erase_if(behind,
                 [](const Leg* leg) { return leg->follower.unsure.empty() && leg->all_copied(); });
   if (behind.empty()) return;
+  for (const Leg* const leg : behind) {
+    if (leg->follower.volume.rows == 0 && !leg->all_copied()) require_provable(*leg);
+  }
   wait_for_turn(rounds);
   for (const Leg* const leg : behind) leg->job.enter(Stage::copying);
   for (Leg* const leg : behind) {

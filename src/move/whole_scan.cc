@@ -1,5 +1,7 @@
 #include "move/whole_scan.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <deque>
 #include <mutex>
@@ -13,6 +15,11 @@ namespace {
 
 // The longest that one snapshot serves a scan. Past it, ranges take over.
 constexpr Seconds longest_scan(600);
+constexpr std::int64_t largest_lone_range = 32 << 20;
+
+std::int64_t largest_side(const MovingTable& table) {
+  return std::max(table.source().bytes(), table.target().bytes());
+}
 
 double bytes_left(const std::deque<Chunker>& scans) {
   double sum = 0;
@@ -30,9 +37,28 @@ bool cheaper_by_pages(const MovingTable& table, Job& job) {
 }  // namespace
 
 bool proved_by_ranges(const MovingTable& table, Job& job) {
-  return std::max(table.source().bytes(), table.target().bytes()) >
-             job.settings().bytes(setting::whole_scan_limit) ||
+  return largest_side(table) > job.settings().bytes(setting::whole_scan_limit) ||
          !cheaper_by_pages(table, job);
+}
+
+void require_provable(const Leg& leg) {
+  const std::int64_t most =
+      std::max(leg.job.settings().bytes(setting::whole_scan_limit), largest_lone_range);
+  for (const MovingTable& table : leg.tables) {
+    if (!table.ordered().empty() || largest_side(table) <= most ||
+        !cheaper_by_pages(table, leg.job))
+      continue;
+    throw catalog::Abandon(
+        {ErrorKind::refused,
+         fmt::format("table \"{}\" is past whole_scan_limit, and cannot be proved range by range",
+                     table.name()),
+         fmt::format("No index of the table orders ({}) alike on both shards. That takes a "
+                     "built-in type, and one version of any collation.",
+                     column_list(table.identity(), "")),
+         fmt::format("Add such an index, or match the collations. If a scan of its {} takes under "
+                     "ten minutes, you can instead raise whole_scan_limit.",
+                     format_bytes(static_cast<double>(largest_side(table))))});
+  }
 }
 
 WholeScan::WholeScan(Rounds& rounds, Legs legs)

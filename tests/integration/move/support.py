@@ -36,6 +36,14 @@ def recorded(fleet, column):
     return fleet.catalog.value(f"SELECT {column} FROM ballast.move ORDER BY id DESC LIMIT 1")
 
 
+def statistic(shard, name):
+    """One of the counters of table t."""
+    wait_until(lambda: not shard.superuser.sql(
+        "SELECT FROM pg_stat_activity WHERE datname = current_database()"
+        " AND application_name ~ '^ballast .*move'"), "ballast's sessions to end")
+    return shard.value(f"SELECT {name} FROM pg_stat_user_tables WHERE relname = 't'")
+
+
 def assert_no_leftovers(fleet):
     # A temporary slot goes a moment after its connection does.
     try:

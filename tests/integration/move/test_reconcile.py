@@ -3,9 +3,9 @@
 import psycopg
 import pytest
 
-from harness import rows, wait_until
+from harness import rows
 from tests.integration.move.support import (
-    IN_RANGE, MOVE, ROLLBACK, adopt, behind_the_fence, frozen_at, kill_at, recorded)
+    IN_RANGE, MOVE, ROLLBACK, adopt, behind_the_fence, frozen_at, kill_at, recorded, statistic)
 
 
 @pytest.fixture
@@ -13,13 +13,6 @@ def large(fleet):
     """Proves its table as it would one of terabytes."""
     fleet.set(whole_scan_limit="0")
     return fleet
-
-
-def statistic(shard, name):
-    wait_until(lambda: not shard.superuser.sql(
-        "SELECT FROM pg_stat_activity WHERE datname = current_database()"
-        " AND application_name ~ '^ballast .*move'"), "ballast's sessions to end")
-    return shard.value(f"SELECT {name} FROM pg_stat_user_tables WHERE relname = 't'")
 
 
 def assert_rolled_back(fleet, tables=("t",)):
