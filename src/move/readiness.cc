@@ -58,7 +58,7 @@ void Readiness::copy(Rounds& rounds) {
   std::erase_if(behind,
                 [](const Leg* leg) { return leg->follower.unsure.empty() && leg->all_copied(); });
   if (behind.empty()) return;
-  for (const Leg* const leg : behind) {
+  for (Leg* const leg : behind) {
     if (leg->follower.volume.rows == 0 && !leg->all_copied()) require_provable(*leg);
   }
   wait_for_turn(rounds);

@@ -125,13 +125,16 @@ class Reconciler {
           proved_by_ranges(table, job_))
         leg_.compared[index] = {table.name(), Chunk{}.describe()};
     }
+    // Any row may need copying, and the snapshot stays open while a cap is paid for. But where each
+    // range rereads the slice, many small ones would cost far more.
+    const bool within_cap = refill && std::ranges::none_of(stretches, &Stretch::rereads);
     Chunker chunker(std::move(stretches), job_.chunk_bytes(), rows_per_comparison);
     const double total = std::max(chunker.bytes_left(), 1.0);
     while (!chunker.exhausted()) {
       rounds_.run_lanes([&](Lane& lane) {
-        // Any row may need copying, and the snapshot stays open while a cap is paid for.
+        const ChunkLimit limit = job_.throttle().chunk_limit();
         const std::optional<Chunk> chunk =
-            chunker.next(lane.source(), job_.throttle().chunk_limit());
+            chunker.next(lane.source(), within_cap ? limit : ChunkLimit{limit.time});
         if (!chunk) return false;
         const pg::Volume copied = repair(lane, *chunk, refill);
         const Seconds took = chunk->age();

@@ -27,6 +27,17 @@ double bytes_left(const std::deque<Chunker>& scans) {
   return sum;
 }
 
+// What one statement reads to find all of the slice's rows, on the side where that is more.
+double lone_range_bytes(Leg& leg, const MovingTable& table) {
+  const auto reached = [&](Side side, const shard::Table& described) {
+    return Chunker(reached_pages({&leg}, side, table, described), 0).bytes_left();
+  };
+  const double pages =
+      std::max(reached(Side::source, table.source()), reached(Side::target, table.target()));
+  if (!table.index_reaches_slice()) return pages;
+  return std::min(pages, by_identity(table, leg.job.control(Side::source)).bytes);
+}
+
 // Otherwise an index reaches the slice for less.
 bool cheaper_by_pages(const MovingTable& table, Job& job) {
   const std::vector<Stretch> walk =
@@ -41,20 +52,19 @@ bool proved_by_ranges(const MovingTable& table, Job& job) {
          !cheaper_by_pages(table, job);
 }
 
-void require_provable(const Leg& leg) {
-  const std::int64_t most =
-      std::max(leg.job.settings().bytes(setting::whole_scan_limit), largest_lone_range);
+void require_provable(Leg& leg) {
+  const auto most = static_cast<double>(
+      std::max(leg.job.settings().bytes(setting::whole_scan_limit), largest_lone_range));
   for (const MovingTable& table : leg.tables) {
-    if (!table.ordered().empty() || largest_side(table) <= most ||
-        !cheaper_by_pages(table, leg.job))
-      continue;
+    if (!table.ordered().empty() || lone_range_bytes(leg, table) <= most) continue;
     throw catalog::Abandon(
         {ErrorKind::refused,
          fmt::format("table \"{}\" is past whole_scan_limit, and cannot be proved range by range",
                      table.name()),
-         fmt::format("No index of the table orders ({}) alike on both shards. That takes a "
-                     "built-in type, and one version of any collation.",
-                     column_list(table.identity(), "")),
+         fmt::format(
+             "No index of the table orders ({}) alike on shards \"{}\" and \"{}\". That takes a "
+             "built-in type, and one version of any collation.",
+             column_list(table.identity(), ""), leg.job.move().from, leg.job.move().to),
          fmt::format("Add such an index, or match the collations. If a scan of its {} takes under "
                      "ten minutes, you can instead raise whole_scan_limit.",
                      format_bytes(static_cast<double>(largest_side(table))))});

@@ -46,6 +46,6 @@ class WholeScan {
 // No whole scan will take this table, so its proof goes by ranges of its identity.
 [[nodiscard]] bool proved_by_ranges(const MovingTable& table, Job& job);
 // Fails with Abandon if the proof of a table would be one range of any size.
-void require_provable(const Leg& leg);
+void require_provable(Leg& leg);
 
 }  // namespace ballast::move

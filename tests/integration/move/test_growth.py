@@ -41,3 +41,11 @@ def test_a_large_table_without_an_order_is_refused_before_its_copy(lab):
     fleet.set(whole_scan_limit="1GB")
     with intact(fleet):
         fleet.run(*MOVE)
+
+    # An index finds a few rows at once, however large the target is.
+    fleet.set(whole_scan_limit="1MB")
+    fleet.everywhere("""CREATE TYPE kind AS ENUM ('x'); CREATE INDEX ON t (k);
+        ALTER TABLE t ADD kind kind NOT NULL DEFAULT 'x', ADD id uuid DEFAULT gen_random_uuid(),
+          ADD PRIMARY KEY (kind, k, id)""")
+    fleet.run("move", "--key", 150, "--to", "a", *FAST)
+    assert fleet["a"].value("SELECT count(*) FROM t WHERE k = 150") == 1
