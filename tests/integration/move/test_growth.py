@@ -6,8 +6,8 @@ from tests.integration.move.support import (
 
 def test_a_large_key_is_not_walked_from_its_start_for_each_chunk(lab):
     fleet = adopt(lab.fleet("a", "b"), "CREATE TABLE t (k bigint, id int, PRIMARY KEY (k, id))",
-                  "INSERT INTO t SELECT k, id FROM keys,"
-                  " generate_series(1, CASE WHEN k = 150 THEN 30000 ELSE 2000 END) id WHERE k < 200")
+                  "INSERT INTO t SELECT k, id FROM keys, generate_series(1,"
+                  " CASE WHEN k = 150 THEN 30000 ELSE 2000 END) id WHERE k < 200")
     fleet.set(chunk_size="16kB")
     blocks = "pg_stat_get_blocks_fetched('t_pkey'::regclass)"
     before = statistic(fleet["a"], blocks)
