@@ -129,6 +129,7 @@ def test_a_chunk_that_the_target_has_lost_is_copied_again(lab):
         assert "lost a chunk" in worker.wait().stderr
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("victim", ["a", "b", "catalog"])
 def test_a_server_shuts_down_cleanly_under_a_running_move(lab, victim):
     database = lab.database(lab.server())

@@ -142,6 +142,7 @@ def test_b26_ddl_just_before_the_fence_is_not_missed(fleet, change):
         fleet["a"].sql("UPDATE t SET v = 'lost' WHERE k = 150")
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("shard, rewrite", [
     ("a", "VACUUM FULL t"), ("a", "CLUSTER t USING t_pkey"), ("b", "VACUUM FULL t"),
     ("a", "ALTER TABLE t ALTER v TYPE text USING v || ' rewritten'")])

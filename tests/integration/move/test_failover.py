@@ -104,6 +104,7 @@ def test_b37_a_source_that_lost_commits_in_its_failover(lab):
     assert not rows(fleet["b"], "t", "id = 99")
 
 
+@pytest.mark.one_in(3)
 @pytest.mark.parametrize("lacks", ["last changes", "whole move"])
 @pytest.mark.parametrize("victim", ["a", "b"])
 def test_b37_a_lagging_standby_is_promoted(lab, victim, lacks):

@@ -92,6 +92,7 @@ def test_an_identity_index_that_is_not_the_primary_key(lab):
                           UPDATE t SET code = code || '"\\{,}''' WHERE k = 152""")
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("type_, value", [
     ("char(8)", "n::text"), ("numeric", "n / 4.0"), ("float8", "n / 3.0"),
     ("bytea", "int4send(n)"), ("uuid", "md5(n::text)::uuid"), ("int[]", "ARRAY[n, NULL]"),

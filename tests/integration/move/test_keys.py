@@ -8,6 +8,7 @@ from tests.integration.move.support import CLEANUP, FAST, assert_tidy, recorded
 AWKWARD = ["O'Br\"ien", "{a,b}", "back\\slash", "NULL", "", " padded ", "%s $1 {0}", "é😀", "a\nb"]
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("column, value, key", [
     ("smallint", "n - 100", {"hash": "none"}),
     ("int", "n - 100", {"hash": "postgres"}),

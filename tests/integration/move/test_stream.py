@@ -100,6 +100,7 @@ def test_b03_a_commit_that_is_logged_but_not_visible(lab, resumed):
     assert rows(fleet["b"], "t", "v = 'waited'").total() == 200
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("shard, step", [("b", "chunk-copied"), ("b", "chunk-committed"),
                                          ("a", "snapshot"), ("a", "chunk-copied")])
 def test_b04_a_backend_that_ends_around_a_chunk(chunked, shard, step):

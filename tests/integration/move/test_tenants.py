@@ -54,6 +54,7 @@ def contents(databases, tables):
                    for row in database.sql(query, *[MADE_UP] * len(tables)))
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("capture", ["auto", "triggers"])
 def test_tenants_move_under_load(lab, capture):
     fleet = lab.fleet("a", "b")

@@ -75,10 +75,10 @@ def test_pgbench_sharded_mod_4_gains_a_fifth_shard(lab):
         (aid, owners[str(aid)], teller.ledger[aid]) for aid in range(1, accounts + 1)]
 
 
-def test_the_founding_case(lab):
+def test_the_founding_case(lab, exhaustive):
     """Eight shards, one at 2.3 times its siblings because of two large accounts."""
-    names = [f"s{number}" for number in range(10)]
-    servers = [lab.shared_server(number % 3) for number in range(10)]
+    names = [f"s{number}" for number in range(10 if exhaustive else 8)]
+    servers = [lab.shared_server(number % 3) for number in range(len(names))]
     fleet = lab.fleet(**{name: lab.database(server) for name, server in zip(names, servers)})
     for number, name in enumerate(names[:8]):
         fleet[name].sql(f"""{STANDARD_TABLE}; INSERT INTO t SELECT k, id, md5(k || ' ' || id)
@@ -111,15 +111,16 @@ def test_the_founding_case(lab):
         fleet.run("apply")
         assert_inside_the_band(names[:8])
 
-        for name in names[8:]:
-            fleet.run("shard", "add", name, fleet[name].url)
-        fleet.run("apply")
-        assert_inside_the_band(names)
+        if exhaustive:
+            for name in names[8:]:
+                fleet.run("shard", "add", name, fleet[name].url)
+            fleet.run("apply")
+            assert_inside_the_band(names)
 
         fleet.run("shard", "drain", *names[7:])
         fleet.run("apply")
         assert_inside_the_band(names[:7])
         writers.wait_for(20)
-    assert rows(names[7:]) == [0, 0, 0] and not stray_rows(fleet) and not leftovers(fleet)
+    assert set(rows(names[7:])) == {0} and not stray_rows(fleet) and not leftovers(fleet)
     for name in names[7:]:
         fleet.run("shard", "remove", name)
