@@ -28,7 +28,7 @@ def pytest_collection_modifyitems(config, items):
             matrices[item.function, *mark.args].append(item)
     left_out = set()
     for (function, gap), cases in matrices.items():
-        # Tests that share a list of steps then take different ones.
+        # So that tests with the same list of steps need not all start at its first.
         first = zlib.crc32(function.__name__.encode()) % min(gap, len(cases))
         left_out |= set(cases) - set(cases[first::gap])
     config.hook.pytest_deselected(items=list(left_out))

@@ -27,7 +27,8 @@ struct RefreshedRange {
   pg::Volume copied;
 };
 
-// The same for one range, in the scan that reads its digest on the source. `mutex` guards the leg.
+// Finds a range's recent rows in the scan that reads its digest on the source, copies them again,
+// and counts them as repaired. `mutex` guards the leg.
 RefreshedRange refresh_range(Lane& lane, Leg& leg, std::size_t table, const Chunk& range,
                              std::mutex& mutex);
 
