@@ -21,6 +21,7 @@ class Shape:
     id_type: str = "bigint"
     id_value: str = "g"
     scale: float = 1  # Of the number of rows.
+    turn: str = "g"  # Accounts take turns by this number.
 
 
 PAYMENT = ("amount numeric(18,2) NOT NULL, payload text NOT NULL, row_version bigint NOT NULL, "
@@ -30,6 +31,7 @@ PAYMENT_VALUES = ("g % 100000 / 100.0, repeat(md5(g::text), 4), 1, "
 
 SHAPES = {
     "ledger": Shape(PAYMENT, PAYMENT_VALUES, ("updated_at",)),
+    "scattered": Shape(PAYMENT, PAYMENT_VALUES, ("updated_at",), turn="abs(hashint8(g)::bigint)"),
     "narrow": Shape("n integer NOT NULL", "g % 1000"),
     "uuid": Shape(PAYMENT, PAYMENT_VALUES, ("updated_at",), "uuid", "md5(g::text)::uuid"),
     "six-indexes": Shape(PAYMENT, PAYMENT_VALUES, ("updated_at", "amount", "id", "left(payload, 8)",
@@ -75,10 +77,11 @@ class Ledger:
         self._templates = [lab.database(server) for server in self.servers]
         # Few rows must still spread over all the accounts.
         stride = 1 if self.rows >= ACCOUNTS else 7919
-        _load(self._templates[0], SHAPES[shape], range(self.rows), f"g * {stride} % {ACCOUNTS}",
-              partitioning)
+        turn = SHAPES[shape].turn
+        _load(self._templates[0], SHAPES[shape], range(self.rows),
+              f"{turn} * {stride} % {ACCOUNTS}", partitioning)
         _load(self._templates[1], SHAPES[shape], range(self.rows, self.rows * 4 // 3),
-              f"{ACCOUNTS} + g % {MOVED}", partitioning)
+              f"{ACCOUNTS} + {turn} % {MOVED}", partitioning)
         self.moved_rows: int = self._templates[0].value(
             f"SELECT count(*) FROM ledger WHERE {MOVED_SQL}")
 

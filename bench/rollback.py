@@ -13,7 +13,7 @@ def there_and_back(ledger: Ledger, by_ranges: bool, deletes: bool) -> Figures:
     with ledger.trial() as trial:
         trial.adopt()
         if by_ranges:
-            trial.fleet.set(whole_scan_limit="0")
+            trial.fleet.set(proof_order="keys")
         start = time.monotonic()
         trial.fleet.run("move", f"..{MOVED}", "--to", "b")
         forward = time.monotonic() - start
@@ -32,8 +32,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=3_000_000)
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--by-ranges", action="store_true",
-                        help="prove the table as one past whole_scan_limit")
+    parser.add_argument("--by-ranges", action="store_true", help="with proof_order = keys")
     parser.add_argument("--deletes", action="store_true", help="delete those rows, not update them")
     options = parser.parse_args()
     with Lab(durable=True) as lab:

@@ -18,5 +18,5 @@ REBUILD = ["twin-created", "chunk-committed", "index-built", "chunk-compared", "
            "workshop-closed"]
 
 ALL = sorted({*FORWARD, *RECONCILE, *ABORT, *CLEAN, *WHOLE_LOAD, *REBUILD, "leaf-truncated",
-              "chunk-searched",
+              "chunk-searched", "scan-corrected",
               "queue-trigger", "round-partly-applied", "chunk-half-committed", "reconcile-deleted"})

@@ -44,8 +44,8 @@ class Campaign:
         with self.stage.writers as writers:
             while self._faults.total() < faults and len(self._gave_up) < 10:
                 errand, = self._random.choices(list(self._errands), list(self._errands.values()))
-                # A proof then reads by ranges, as it does with a large table.
-                self._fleet.set(whole_scan_limit=self._random.choice(["0", "4GB"]))
+                self._fleet.set(proof_order=self._random.choice(["keys", "pages", "pages"]),
+                                round_time=self._random.choice(["0", "5s"]))
                 for command in errand(self.stage, self._random):
                     before = self._faults.total()
                     self._episode((*command, *FAST), faults)

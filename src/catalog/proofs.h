@@ -19,6 +19,7 @@ struct Digest {
     sum += more.sum;
     return *this;
   }
+  Digest operator-(const Digest& less) const { return {rows - less.rows, sum - less.sum}; }
   bool operator==(const Digest&) const = default;
 };
 

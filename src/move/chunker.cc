@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "core/text.h"
 
@@ -12,8 +13,6 @@ namespace {
 
 constexpr double small_table = 4 << 20;
 constexpr double assumed_rows_per_page = 50;
-// Reading a row through an index costs about as much as scanning this many.
-constexpr double index_penalty = 10;
 
 struct Size {
   double bytes = 0;
@@ -63,8 +62,7 @@ Bound end_by_identity(const Stretch& stretch, double bytes, pg::Connection& sour
     return result.empty() ? Bound{} : result[0].texts();
   };
   // For a slice of keys, a B-tree would start each search from its key's first row.
-  if (stretch.by_slice && stretch.start.size() > 1 &&
-      table.ordered().front().name == table.source().sole_column()) {
+  if (stretch.by_slice && stretch.start.size() > 1 && table.ordered_by_key()) {
     if (Bound end = search(table.rest_of_first_value(stretch.start)); !end.empty()) return end;
   }
   return search(table.between(stretch.start, {}));
@@ -100,6 +98,11 @@ double row_bytes_of(const MovingTable& table) {
   return std::max(size.bytes, 1.0) / std::max(size.rows, 1.0);
 }
 
+double bytes_of(std::span<const Stretch> stretches) {
+  return std::ranges::fold_left(stretches | std::views::transform(&Stretch::bytes), 0.0,
+                                std::plus());
+}
+
 std::vector<Stretch> by_pages(const MovingTable& table, const shard::Table& side) {
   std::vector<Stretch> stretches;
   stretches.reserve(side.leaves.size());
@@ -116,10 +119,8 @@ Stretch by_identity(const MovingTable& table, pg::Connection& source) {
   }
   const double share = estimated_rows(source, table.from() + " WHERE " + table.in_slice()) /
                        std::max(1.0, estimated_rows(source, table.from()));
-  const bool in_order =
-      !table.ordered().empty() && table.ordered().front().name == table.source().sole_column();
   // A large slice is found by walking the identity's index instead.
-  const bool rereads = !in_order && share * index_penalty < 1;
+  const bool rereads = !table.ordered_by_key() && share * index_penalty < 1;
   return {&table, nullptr, true, size.bytes * std::min(share, 1.0), {}, rereads};
 }
 
@@ -189,12 +190,25 @@ Bound Chunker::bound() const {
   return current_ == stretches_.size() ? Bound{} : stretches_[current_].start;
 }
 
+std::string Chunker::pages_left_sql(const MovingTable& table) const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> whole_leaves;
+  std::string partial;
+  for (const Stretch& stretch : std::span(stretches_).subspan(current_)) {
+    if (stretch.table != &table) continue;
+    if (stretch.start.empty()) {
+      whole_leaves.push_back(std::to_string(stretch.leaf->oid));
+    } else {
+      partial = fmt::format(" OR t.tableoid = '{}' AND t.ctid >= '({},0)'", stretch.leaf->oid,
+                            page_of(stretch.start));
+    }
+  }
+  return fmt::format("(t.tableoid = ANY ('{{{}}}'){})", join(whole_leaves, ","), partial);
+}
+
 double Chunker::bytes_left() const {
   const std::scoped_lock lock(mutex_);
-  double bytes = 0;
-  for (std::size_t index = current_; index < stretches_.size(); ++index)
-    bytes += stretches_[index].bytes;
-  return bytes;
+  return bytes_of(std::span(stretches_).subspan(current_));
 }
 
 }  // namespace ballast::move

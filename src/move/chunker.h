@@ -4,6 +4,7 @@
 #include <cmath>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,9 @@
 #include "pg/connection.h"
 
 namespace ballast::move {
+
+// Reading a row through an index costs about as much as scanning this many.
+inline constexpr double index_penalty = 10;
 
 // What is cut into chunks: the pages of one leaf, or a table in the order of its identity.
 struct Stretch {
@@ -41,6 +45,8 @@ struct Chunk {
 // An estimate, with the indexes.
 [[nodiscard]] double row_bytes_of(const MovingTable& table);
 
+[[nodiscard]] double bytes_of(std::span<const Stretch> stretches);
+
 // One stretch for each leaf of a side of the table.
 [[nodiscard]] std::vector<Stretch> by_pages(const MovingTable& table, const shard::Table& side);
 // The whole table in identity order, as one chunk if it has no ordered column.
@@ -63,6 +69,8 @@ class Chunker {
   [[nodiscard]] double bytes_left() const;
   // Where the next chunk starts.
   [[nodiscard]] Bound bound() const;
+  // For stretches of pages: a condition for the table's rows on those that are still to hand out.
+  [[nodiscard]] std::string pages_left_sql(const MovingTable& table) const;
 
  private:
   [[nodiscard]] double budget(const Stretch& stretch, const ChunkLimit& limit) const;

@@ -76,23 +76,25 @@ class SortedHashes {
 };
 
 // Gives a row for each value of `route`, or just one without it.
-std::string sums_sql(const Chunk& chunk, Side side, const std::string& route,
-                     const std::string& also) {
+std::string sums_sql(const MovingTable& table, const std::string& from_where,
+                     const std::string& route, const std::string& also) {
   return fmt::format(
       "SELECT place, rows, (total % {0} + {0}) % {0}, also FROM (SELECT {1} AS place,"
       " count(*) AS rows, coalesce(sum({2}), 0) AS total, {3} AS also {4} {5}) sums",
-      "18446744073709551616", route.empty() ? "0" : route, chunk.stretch.table->row_hash(), also,
-      chunk.from_where(side), route.empty() ? "" : "GROUP BY 1");
+      "18446744073709551616", route.empty() ? "0" : route, table.row_hash(), also, from_where,
+      route.empty() ? "" : "GROUP BY 1");
 }
 
 }  // namespace
 
-std::string digest_sql(const Chunk& chunk, Side side, const std::string& also) {
-  return sums_sql(chunk, side, "", also);
+std::string digest_sql(const MovingTable& table, const std::string& from_where,
+                       const std::string& also) {
+  return sums_sql(table, from_where, "", also);
 }
 
-std::string source_digest_sql(const Chunk& chunk, const Legs& legs, std::size_t table) {
-  return sums_sql(chunk, Side::source, legs.size() == 1 ? "" : route_sql(legs, table), "NULL");
+std::string source_digest_sql(const Legs& legs, std::size_t table, const std::string& from_where) {
+  return sums_sql(legs.front()->tables[table], from_where,
+                  legs.size() == 1 ? "" : route_sql(legs, table), "NULL");
 }
 
 std::vector<Digest> read_digests(const pg::Result& result, std::size_t routes) {
@@ -100,6 +102,12 @@ std::vector<Digest> read_digests(const pg::Result& result, std::size_t routes) {
   for (const pg::Row row : result)
     digests.at(row.integer(0)) = {row.integer(1), std::stoull(row.text(2))};
   return digests;
+}
+
+Digest read_target_digest(pg::Connection& target, const Chunk& chunk) {
+  return read_digests(
+             target.execute(digest_sql(*chunk.stretch.table, chunk.from_where(Side::target))))
+      .front();
 }
 
 void pay_for_comparing(Throttle& throttle, Chunker& chunker, const Chunk& chunk) {

@@ -12,13 +12,15 @@
 namespace ballast::move {
 
 // The aggregate `also` is read in the same scan, and is the last column.
-[[nodiscard]] std::string digest_sql(const Chunk& chunk, Side side,
+[[nodiscard]] std::string digest_sql(const MovingTable& table, const std::string& from_where,
                                      const std::string& also = "NULL");
 // Gives a digest for each of the legs.
-[[nodiscard]] std::string source_digest_sql(const Chunk& chunk, const Legs& legs,
-                                            std::size_t table);
+[[nodiscard]] std::string source_digest_sql(const Legs& legs, std::size_t table,
+                                            const std::string& from_where);
 [[nodiscard]] std::vector<catalog::Digest> read_digests(const pg::Result& result,
                                                         std::size_t routes = 1);
+
+[[nodiscard]] catalog::Digest read_target_digest(pg::Connection& target, const Chunk& chunk);
 
 // Books the time of a chunk whose digest has been read.
 void pay_for_comparing(Throttle& throttle, Chunker& chunker, const Chunk& chunk);

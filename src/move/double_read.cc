@@ -5,19 +5,13 @@
 #include <algorithm>
 
 #include "core/sql_text.h"
+#include "move/row_sample.h"
 
 namespace ballast::move {
 namespace {
 
 // Keeps a sample of very wide rows from costing more than the copy.
 constexpr double most_sampled_bytes = 16 << 20;
-
-void add_rows(const pg::Result& result, IdentitySet& rows) {
-  for (const pg::Row row : result) {
-    const std::vector<std::string> values = row.texts();
-    rows.add(std::vector<std::string_view>(values.begin(), values.end()));
-  }
-}
 
 std::vector<std::pair<std::string, std::string>> sorted(const pg::Result& result) {
   std::vector<std::pair<std::string, std::string>> rows;
@@ -63,23 +57,17 @@ int affordable(const MovingTable& table, int most) {
 DoubleReads double_read_rows(Lane& lane, const Job& job, const MovingTable& table,
                              const std::string& from_where, int most) {
   IdentitySet rows;
-  add_rows(lane.source().execute(fmt::format("SELECT {} {} LIMIT {}", column_list(table.identity()),
-                                             from_where, affordable(table, most))),
-           rows);
+  add_identities(
+      lane.source().execute(fmt::format("SELECT {} {} LIMIT {}", column_list(table.identity()),
+                                        from_where, affordable(table, most))),
+      rows);
   return compare(lane, job, table, rows);
 }
 
 DoubleReads double_read_sample(Lane& lane, const Job& job, const MovingTable& table, int most) {
   // Each of these reads could scan the whole table, and the proof has already done that.
   if (!table.identity_is_unique() && !table.key_is_indexed()) return {};
-  constexpr double sampled_pages = 300;
-  double pages = 1;
-  for (const shard::Leaf& leaf : table.source().leaves) pages += static_cast<double>(leaf.pages);
-  DoubleReads reads = double_read_rows(
-      lane, job, table,
-      fmt::format("{} TABLESAMPLE SYSTEM ({}) WHERE {} ORDER BY random()", table.from(),
-                  std::min(100.0, 100 * sampled_pages / pages), table.in_slice()),
-      most);
+  DoubleReads reads = double_read_rows(lane, job, table, sampled_pages(table, Side::source), most);
   if (reads.count > 0 || !table.index_reaches_slice()) return reads;
   return double_read_rows(lane, job, table, table.from() + " WHERE " + table.in_slice(), most);
 }
@@ -98,8 +86,8 @@ DoubleReads double_read_keys(Lane& lane, const Job& job, const MovingTable& tabl
   };
   const auto [on_source, on_target] = lane.ask_both(job, find(Side::source), find(Side::target));
   IdentitySet rows;
-  add_rows(on_source, rows);
-  add_rows(on_target, rows);
+  add_identities(on_source, rows);
+  add_identities(on_target, rows);
   return compare(lane, job, table, rows);
 }
 

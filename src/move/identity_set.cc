@@ -7,11 +7,6 @@
 #include "core/sql_text.h"
 
 namespace ballast::move {
-namespace {
-
-constexpr std::size_t batch_rows = 20000;
-
-}  // namespace
 
 void IdentitySet::pack(std::span<const std::string_view> values, std::string& into) {
   for (const std::string_view value : values) {
@@ -56,8 +51,8 @@ std::size_t IdentitySet::settle() {
 
 bool IdentitySet::fits_one_batch() const { return starts_.size() <= batch_rows; }
 
-void IdentitySet::each_batch(const std::function<void(const Batch&)>& visit,
-                             std::size_t since) const {
+void IdentitySet::each_batch(const std::function<void(const Batch&)>& visit, std::size_t since,
+                             std::size_t most_rows) const {
   Batch arrays;
   const auto hand_over = [&] {
     for (std::string& array : arrays) array += '}';
@@ -73,7 +68,7 @@ void IdentitySet::each_batch(const std::function<void(const Batch&)>& visit,
       sql::append_array_element(arrays[column], rest.substr(0, length));
       rest.remove_prefix(length + 1);
     }
-    if (++rows % batch_rows == 0) hand_over();
+    if (++rows % most_rows == 0) hand_over();
   }
   hand_over();
 }

@@ -16,6 +16,8 @@ using Batch = std::vector<std::string>;
 // Identities of rows of one table, packed tightly. Adding one twice is harmless.
 class IdentitySet {
  public:
+  static constexpr std::size_t batch_rows = 20000;
+
   void add(std::span<const std::string_view> values);
   void add(const IdentitySet& other);
   // Takes a row as pack() wrote it.
@@ -31,7 +33,8 @@ class IdentitySet {
   [[nodiscard]] std::size_t mark() const { return packed_.size(); }
   // After settle(): the rows in batches of a size that suits one statement. With a mark, only those
   // that were first added after it.
-  void each_batch(const std::function<void(const Batch&)>& visit, std::size_t since = 0) const;
+  void each_batch(const std::function<void(const Batch&)>& visit, std::size_t since = 0,
+                  std::size_t most_rows = batch_rows) const;
   [[nodiscard]] bool fits_one_batch() const;
 
  private:

@@ -96,6 +96,11 @@ class Job {
   void note_progress() { ++progress_; }
   [[nodiscard]] std::int64_t progress() const { return progress_; }
 
+  // Counts a proof's scans by pages that did not get to their end, since one last did.
+  void begin_scan() { ++scans_cut_short_; }
+  void end_scan() { scans_cut_short_ = 0; }
+  [[nodiscard]] int scans_cut_short() const { return scans_cut_short_; }
+
  private:
   struct Session {
     pg::Connection connection;
@@ -114,6 +119,7 @@ class Job {
   std::optional<Session> source_;
   std::optional<Session> target_;
   int kept_pid_ = 0;
+  int scans_cut_short_ = 0;
   bool ownerless_ = false;
   std::atomic<std::int64_t> progress_ = 0;
 };

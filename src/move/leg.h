@@ -13,6 +13,9 @@
 
 namespace ballast::move {
 
+// Of whole tables, by their places in a leg.
+using TableDigests = std::map<std::size_t, catalog::ComparedChunk>;
+
 // One move's target, as it follows the source during one attempt.
 struct Leg {
   Job& job;
@@ -26,7 +29,7 @@ struct Leg {
   std::function<void(std::size_t table, const IdentitySet&)> withhold;
   // Tables that reconciling found equal after its repairs, and how long that took. The proof need
   // not read their ranges again.
-  std::map<std::size_t, catalog::ComparedChunk> compared;
+  TableDigests compared;
   Seconds compared_in{};
 
   [[nodiscard]] bool all_copied() const;

@@ -34,6 +34,10 @@ class MovingTable {
   [[nodiscard]] bool identity_has_one_spelling() const;
   // The leading identity columns that an index holds and both servers order alike, if any.
   [[nodiscard]] const std::vector<shard::Column>& ordered() const { return ordered_; }
+  // The key is the first of those.
+  [[nodiscard]] bool ordered_by_key() const {
+    return !ordered_.empty() && ordered_.front().name == source_.sole_column();
+  }
   [[nodiscard]] bool key_is_indexed() const;
   // An index on the key can find the slice.
   [[nodiscard]] bool index_reaches_slice() const { return reachable_ && key_is_indexed(); }

@@ -10,9 +10,10 @@
 #include "move/chunker.h"
 #include "move/compare.h"
 #include "move/double_read.h"
+#include "move/page_scan.h"
+#include "move/scan_choice.h"
 #include "move/settings.h"
 #include "move/verdict.h"
-#include "move/whole_scan.h"
 #include "os/fault.h"
 #include "os/interrupt.h"
 
@@ -22,6 +23,9 @@ namespace {
 using catalog::ComparedChunk;
 using catalog::Digest;
 using catalog::Proof;
+
+// A scan by pages starts again after a failure or a change to its tables, and ranges do not.
+constexpr int most_scans_cut_short = 3;
 
 // One leg's pass, and what is still to be recorded of it.
 struct Pass {
@@ -64,8 +68,7 @@ class Prover {
         job_(rounds.job()),
         passes_(std::move(passes)),
         legs_(legs_of(passes_)),
-        scan_(rounds, legs_),
-        tables_(scan_.tables()),
+        tables_(shared_tables(legs_)),
         next_table_(passes_.front().proof.next_table),
         next_bound_(passes_.front().proof.next_bound) {
     for (std::size_t index = 0; index < tables_.size(); ++index) {
@@ -78,13 +81,16 @@ class Prover {
     while (next_table_ < tables_.size()) {
       // A table that ranges have begun on is finished by ranges.
       const bool begun = !next_bound_.empty();
-      const std::vector<std::size_t> unread = begun ? std::vector<std::size_t>() : next_unread();
+      const std::vector<std::size_t> unread = next_unread();
       if (!begun && unread.empty()) {
         take_compared();
-      } else if (const auto fitting = scan_.fitting(unread); fitting.empty()) {
+      } else if (begun || rounds_.leaves_outdated() ||
+                 job_.scans_cut_short() >= most_scans_cut_short) {
+        by_ranges(next_table_);
+      } else if (const auto fitting = fitting_one_scan(unread, tables_, job_); fitting.empty()) {
         by_ranges(next_table_);
       } else {
-        by_whole_scan(fitting);
+        by_pages(fitting);
       }
     }
     for (Pass& pass : passes_) pass.proof.complete = true;
@@ -121,16 +127,27 @@ class Prover {
     record();
   }
 
-  void by_whole_scan(std::span<const std::size_t> tables) {
+  void by_pages(std::span<const std::size_t> tables) {
     double bytes = 0;
     for (const std::size_t index : tables) bytes += weight(index);
-    std::optional<WholeScan::Digests> digests =
-        scan_.run(tables, {[this](Lane& lane, std::size_t leg, std::size_t index,
-                                  const Chunk& chunk) { probe(lane, passes_[leg], index, chunk); },
-                           [&](double fraction) { report(bytes * fraction); }});
-    if (!digests) return;
-    for (std::size_t place = 0; place < passes_.size(); ++place)
-      passes_[place].chunks = std::move((*digests)[place]);
+    PageScan scan(rounds_, legs_, tables);
+    scan.begin_on_source();
+    scan.begin_on_targets();
+    job_.begin_scan();
+    while (!scan.exhausted()) {
+      rounds_.run_lanes([&](Lane& lane) {
+        const std::optional<PageScan::Piece> piece = scan.next(lane);
+        if (!piece) return false;
+        const std::vector<Digest> found = scan.read(lane, *piece);
+        if (piece->leg) probe(lane, passes_[*piece->leg], piece->table, piece->chunk);
+        scan.finish(*piece, found);
+        report(bytes * scan.fraction());
+        return true;
+      });
+    }
+    job_.end_scan();
+    for (const auto [place, pass] : std::views::enumerate(passes_))
+      pass.chunks.assign_range(scan.digests(place) | std::views::values);
     next_table_ += tables.size();
     done_bytes_ += bytes;
     record();
@@ -163,9 +180,10 @@ class Prover {
       part.stretch.table = &leg.tables[index];
       return part;
     };
-    lane.source().send(source_digest_sql(chunk, legs_, index));
-    const std::vector<pg::Result> targets = on_targets(
-        lane, legs_, [&](const Leg& leg) { return digest_sql(part_of(leg), Side::target); });
+    lane.source().send(source_digest_sql(legs_, index, chunk.from_where()));
+    const std::vector<pg::Result> targets = on_targets(lane, legs_, [&](const Leg& leg) {
+      return digest_sql(leg.tables[index], part_of(leg).from_where(Side::target));
+    });
     const std::vector<Digest> sources =
         read_digests(lane.source().receive().back(), passes_.size());
     bool same = true;
@@ -216,8 +234,7 @@ class Prover {
   Job& job_;
   std::vector<Pass> passes_;
   Legs legs_;
-  WholeScan scan_;
-  const std::vector<MovingTable>& tables_;
+  std::vector<MovingTable> tables_;
   std::size_t next_table_;
   Bound next_bound_;
   double total_bytes_ = 1;

@@ -5,10 +5,10 @@
 #include "move/copy.h"
 #include "move/prove.h"
 #include "move/reconcile.h"
+#include "move/scan_choice.h"
 #include "move/start.h"
 #include "move/statistics.h"
 #include "move/verdict.h"
-#include "move/whole_scan.h"
 #include "os/random.h"
 
 namespace ballast::move {
@@ -59,7 +59,7 @@ void Readiness::copy(Rounds& rounds) {
                 [](const Leg* leg) { return leg->follower.unsure.empty() && leg->all_copied(); });
   if (behind.empty()) return;
   for (Leg* const leg : behind) {
-    if (leg->follower.volume.rows == 0 && !leg->all_copied()) require_provable(*leg);
+    if (leg->follower.volume.rows == 0 && !leg->all_copied()) require_comparable(*leg);
   }
   wait_for_turn(rounds);
   for (const Leg* const leg : behind) leg->job.enter(Stage::copying);

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <mutex>
-#include <set>
+#include <vector>
 
 #include "catalog/proofs.h"
 #include "move/chunker.h"
-#include "move/rounds.h"
+#include "move/leg.h"
 
 // What a rollback's old copy lacks is mostly the rows written since the switch, and their xmin
 // finds those without a hash. It misses deletes, and transactions from before the switch, so only a
@@ -15,21 +15,27 @@ namespace ballast::move {
 // The move is a rollback, and nothing has been done about its old copy yet.
 [[nodiscard]] bool starts_from_old_copy(const Leg& leg);
 
-// Finds those rows by pages, copies them again, and counts them as repaired. Rounds must be
-// following the tables.
-void copy_recent_rows(Rounds& rounds, Leg& leg, const std::set<std::size_t>& tables);
+// A sample of the old copy has a row that the source lacks, so recent rows alone will not mend it.
+// A small table is not sampled. Its identity must be unique.
+[[nodiscard]] bool shows_deletes(const MovingTable& table, Job& job);
 
-// Whether each range of the table has few enough rows to hold their identities.
-[[nodiscard]] bool can_refresh_ranges(const MovingTable& table, Job& job);
-
-struct RefreshedRange {
-  catalog::Digest source;
-  pg::Volume copied;
+// Few enough of them for one statement on the target, and for the cap.
+struct RecentRows {
+  std::size_t table = 0;
+  IdentitySet rows;
 };
 
-// Finds a range's recent rows in the scan that reads its digest on the source, copies them again,
-// and counts them as repaired. `mutex` guards the leg.
-RefreshedRange refresh_range(Lane& lane, Leg& leg, std::size_t table, const Chunk& range,
-                             std::mutex& mutex);
+struct SearchedChunk {
+  catalog::Digest digest;  // Of all its rows on the source.
+  std::vector<RecentRows> recent;
+};
+
+// One scan finds both. All of the chunk's identities must fit in memory.
+[[nodiscard]] SearchedChunk search_chunk(Lane& lane, const Leg& leg, std::size_t table,
+                                         const Chunk& chunk);
+
+// Copies them again, and counts them as repaired. Rounds must be following their table. `mutex`
+// guards the leg.
+pg::Volume copy_again(Lane& lane, Leg& leg, RecentRows recent, std::mutex& mutex);
 
 }  // namespace ballast::move

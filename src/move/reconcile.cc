@@ -8,9 +8,10 @@
 #include "move/chunker.h"
 #include "move/compare.h"
 #include "move/recent_rows.h"
+#include "move/refresh_scan.h"
 #include "move/repair.h"
+#include "move/scan_choice.h"
 #include "move/settings.h"
-#include "move/whole_scan.h"
 #include "os/fault.h"
 #include "os/log.h"
 #include "shard/sessions.h"
@@ -47,35 +48,18 @@ class Reconciler {
     }
     if (!leg_.reconciling.empty()) delete_then_copy();
     leg_.reconciling = leg_.follower.unsure;
-    const std::set<std::size_t> refreshed =
-        starts_from_old_copy(leg_) ? refresh(in_place) : std::set<std::size_t>();
-    in_place.insert(forgotten_.begin(), forgotten_.end());
-    repair_in_place(std::move(in_place), refreshed);
+    repair_in_place(std::move(in_place));
     leg_.reconciling.clear();
     return repaired_;
   }
 
  private:
-  // Gives the tables whose recent rows it has copied. Those of the others are left to their ranges.
-  std::set<std::size_t> refresh(const std::set<std::size_t>& tables) {
-    std::set<std::size_t> by_pages;
-    for (const std::size_t index : tables) {
-      const MovingTable& table = leg_.tables[index];
-      if (!proved_by_ranges(table, job_)) {
-        by_pages.insert(index);
-      } else if (can_refresh_ranges(table, job_)) {
-        likely_equal_.insert(index);
-      }
-    }
-    copy_recent_rows(rounds_, leg_, by_pages);
-    return by_pages;
-  }
-
-  void repair_in_place(std::set<std::size_t> tables, const std::set<std::size_t>& refreshed) {
+  void repair_in_place(std::set<std::size_t> tables) {
     const auto began = Clock::now();
-    if (!refreshed.empty()) {
-      for (const std::size_t index : equal_by_pages(refreshed)) tables.erase(index);
+    if (starts_from_old_copy(leg_)) {
+      for (const std::size_t index : equal_once_refreshed(tables)) tables.erase(index);
     }
+    tables.insert(forgotten_.begin(), forgotten_.end());
     pass(tables, true);
     leg_.compared_in = Clock::now() - began;
     // The proof reads such a table for itself, and names the range that differs.
@@ -83,22 +67,25 @@ class Reconciler {
                   [](const auto& entry) { return entry.second.source != entry.second.target; });
   }
 
-  std::vector<std::size_t> equal_by_pages(const std::set<std::size_t>& refreshed) {
-    WholeScan scan(rounds_, {&leg_});
+  // Of the tables that a scan by pages takes. It leaves the others to their ranges.
+  std::vector<std::size_t> equal_once_refreshed(const std::set<std::size_t>& tables) {
+    std::vector hopeful(std::from_range, tables);
+    std::erase_if(hopeful,
+                  [this](std::size_t index) { return shows_deletes(leg_.tables[index], job_); });
     std::vector<std::size_t> equal;
-    const std::vector candidates(std::from_range, refreshed);
-    for (std::span rest(candidates); !rest.empty();) {
-      const std::span<const std::size_t> tables = scan.fitting(rest);
-      if (tables.empty()) {
+    for (std::span<const std::size_t> rest(hopeful); !rest.empty();) {
+      const auto scanned = fitting_one_scan(rest, leg_.tables, job_);
+      if (scanned.empty()) {
+        likely_equal_.insert(rest.front());
         rest = rest.subspan(1);
-      } else if (const auto digests = scan.run(tables)) {
-        for (const auto& [index, digest] : std::views::zip(tables, digests->front())) {
-          if (digest.source != digest.target) continue;
-          equal.push_back(index);
-          if (!leg_.constraints.any(index)) leg_.compared[index] = digest;
-        }
-        rest = rest.subspan(tables.size());
+        continue;
       }
+      for (const auto& [index, digest] : refresh_by_pages(rounds_, leg_, scanned)) {
+        if (digest.source != digest.target) continue;
+        equal.push_back(index);
+        if (!leg_.constraints.any(index)) leg_.compared[index] = digest;
+      }
+      rest = rest.subspan(scanned.size());
     }
     return equal;
   }
@@ -121,8 +108,12 @@ class Reconciler {
       const Copied& copied = leg_.follower.copied[index];
       if (copied.bounds.empty()) continue;
       stretches.push_back(by_identity(table, job_.control(Side::source)));
+      // Its ranges may have too many recent rows to hold.
+      if (stretches.back().rereads || table.ordered().size() < table.identity().size())
+        likely_equal_.erase(index);
+      // A proof by pages is a second look, which relies on no index.
       if (refill && copied.complete(table) && !leg_.constraints.any(index) &&
-          proved_by_ranges(table, job_))
+          fitting_one_scan({&index, 1}, leg_.tables, job_).empty())
         leg_.compared[index] = {table.name(), Chunk{}.describe()};
     }
     // Any row may need copying, and the snapshot stays open while a cap is paid for. But where each
@@ -151,7 +142,7 @@ class Reconciler {
     const MovingTable& table = *chunk.stretch.table;
     const auto index = static_cast<std::size_t>(&table - leg_.tables.data());
     pg::Volume copied;
-    if (equal_once_refreshed(lane, index, chunk, copied)) return copied;
+    if (range_equal_once_refreshed(lane, index, chunk, copied)) return copied;
     pg::Connection& target = lane.target(job_);
     bool mended = false;
     Compared compared =
@@ -166,17 +157,20 @@ class Reconciler {
     end_repair(lane, job_);
     os::fault_point("reconcile-mended");
     // The source stands still at its snapshot, but a repair is never taken on trust.
-    if (mended && leg_.compared.contains(index)) compared.target = digest_on_target(lane, chunk);
+    if (mended && leg_.compared.contains(index))
+      compared.target = read_target_digest(target, chunk);
     keep_for_proof(index, compared.source, compared.target);
     return copied;
   }
 
   // Cheaper than listing the rows, but wasted on a range that differs, and one is seldom alone.
-  bool equal_once_refreshed(Lane& lane, std::size_t index, const Chunk& chunk, pg::Volume& copied) {
+  bool range_equal_once_refreshed(Lane& lane, std::size_t index, const Chunk& chunk,
+                                  pg::Volume& copied) {
     if (const std::scoped_lock lock(mutex_); !likely_equal_.contains(index)) return false;
-    const auto [on_source, recent] = refresh_range(lane, leg_, index, chunk, mutex_);
-    copied += recent;
-    const catalog::Digest on_target = digest_on_target(lane, chunk);
+    lane.connect(job_);
+    auto [on_source, recent] = search_chunk(lane, leg_, index, chunk);
+    for (RecentRows& part : recent) copied += copy_again(lane, leg_, std::move(part), mutex_);
+    const catalog::Digest on_target = read_target_digest(lane.target(job_), chunk);
     if (on_source == on_target) {
       keep_for_proof(index, on_source, on_target);
       return true;
@@ -184,10 +178,6 @@ class Reconciler {
     const std::scoped_lock lock(mutex_);
     likely_equal_.erase(index);
     return false;
-  }
-
-  catalog::Digest digest_on_target(Lane& lane, const Chunk& chunk) {
-    return read_digests(lane.target(job_).execute(digest_sql(chunk, Side::target))).front();
   }
 
   void keep_for_proof(std::size_t index, catalog::Digest source, catalog::Digest target) {

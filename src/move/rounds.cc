@@ -17,17 +17,13 @@
 #include "os/random.h"
 
 namespace ballast::move {
-namespace {
 
-// Comes before a snapshot: a table rewritten after it would look empty.
-std::string lock_sql(const std::vector<ShardedTable>& tables, const char* waiting = "") {
+std::string lock_sql(const std::vector<ShardedTable>& tables, const char* waiting) {
   std::vector<std::string> names;
   names.reserve(tables.size());
   for (const ShardedTable& table : tables) names.push_back(table.name.sql());
   return fmt::format("LOCK TABLE {} IN ACCESS SHARE MODE {};", join(names, ", "), waiting);
 }
-
-}  // namespace
 
 Rounds::Rounds(const Convoy& convoy, std::unique_ptr<Capture>& capture)
     : job_(*convoy.front()),
@@ -50,17 +46,16 @@ void Rounds::check() const {
 
 void Rounds::run(const std::function<void(Lane&)>& inspect) {
   check();
-  follow(false);
+  follow(witness_ != nullptr);
   if (inspect) inspect(main_);
   close_snapshot();
 }
 
-void Rounds::run_lanes(const Lanes::Step& step, Seconds time) {
+void Rounds::run_lanes(const Lanes::Step& step) {
   wait_while_held();
-  lanes_.run(fmt::format(
-                 "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {}; {}",
-                 sql::literal(follow(true)), lock_sql(job_.tables(), "NOWAIT")),
-             time, [&](Lane& lane) {
+  follow(true);
+  lanes_.run(join_snapshot_ + lock_sql(job_.tables(), "NOWAIT"),
+             job_.settings().duration(setting::round_time), [&](Lane& lane) {
                return step(lane) && !capture_->crowded() && !job_.throttle().backlogged();
              });
   close_snapshot();
@@ -121,19 +116,22 @@ void Rounds::mark(std::size_t table, const IdentitySet& rows) {
   capture_->pending().rows[table].add(rows);
 }
 
-// Brings the targets to a new snapshot, which stays open. Gives its name, if it is exported.
-std::string Rounds::follow(bool exported) {
-  std::string snapshot = catch_up(legs_, exported);
+// Brings the targets to a new snapshot, which stays open.
+void Rounds::follow(bool exported) {
+  join_snapshot_ =
+      fmt::format("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {};",
+                  sql::literal(catch_up(legs_, exported)));
+  if (witness_ != nullptr) witness_->round_applied(main_, capture_->pending());
   on_targets(main_, legs_, [this](Leg& leg) {
     leg.follower.applied = capture_->position();
     return save_applied_sql(leg.job.move().id, leg.follower.applied) + "COMMIT";
   });
   capture_->pending() = {};
   os::fault_point("round-committed");
-  return snapshot;
 }
 
-// Opens a snapshot, and applies what changed before it in transactions that stay open.
+// Opens a snapshot, and applies what changed before it in transactions that stay open. Gives
+// its name, if it is exported.
 std::string Rounds::catch_up(const Legs& legs, bool exported, std::optional<std::string> marker) {
   const pg::Result snapshot = open_snapshot(legs, exported);
   // Whatever the snapshot sees has committed before a marker that is sent now.
@@ -207,6 +205,7 @@ void Rounds::give_up_on(const std::set<std::size_t>& lost) {
 }
 
 void Rounds::close_snapshot() {
+  if (witness_ != nullptr) witness_->round_ending(join_snapshot_);
   const std::int64_t kept = capture_->confirm(main_.source());
   main_.source().execute("COMMIT");
   job_.claim().report([kept](catalog::Progress& progress) { progress.lag_bytes = kept; });

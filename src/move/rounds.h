@@ -16,6 +16,20 @@ struct LastRound {
   Clock::time_point deadline;  // Every wait ends by then.
 };
 
+// Work that lasts for many rounds, and must know what each of them changes.
+class Witness {
+ public:
+  Witness() = default;
+  virtual ~Witness() = default;
+  Witness(const Witness&) = delete;
+  Witness& operator=(const Witness&) = delete;
+
+  // The lane has the round's snapshot. It alone sees the changes on the targets yet.
+  virtual void round_applied(Lane& lane, Changes& changes) = 0;
+  // The last chance to run `join_snapshot`, which opens a transaction at the round's snapshot.
+  virtual void round_ending(const std::string& join_snapshot) = 0;
+};
+
 // The heart of a move. After each round every target of a convoy holds exactly the source's rows
 // at one snapshot, within its slice and what has been copied so far; only tables that are `unsure`
 // may differ. Lasts for one attempt: after any failure or a last round, make a new one.
@@ -38,10 +52,12 @@ class Rounds {
 
   // One round; then `inspect`, if given, while its snapshot is open and the targets stand still.
   void run(const std::function<void(Lane&)>& inspect = {});
-  // One round, then chunks under its snapshot for up to `time`, or until changes pile up. While the
-  // move is held, it first waits, and goes on running rounds.
-  void run_lanes(const Lanes::Step& step, Seconds time = Seconds(5));
+  // One round, then chunks under its snapshot for up to round_time, or until changes pile up. While
+  // the move is held, it first waits, and goes on running rounds.
+  void run_lanes(const Lanes::Step& step);
   void wait_while_held();
+  // It hears of every round but a last one, until it is replaced or null.
+  void set_witness(Witness* witness) { witness_ = witness; }
 
   // Loads what the targets' sessions need for the last round, so that the pause does not.
   void rehearse_last(const Legs& legs);
@@ -55,7 +71,7 @@ class Rounds {
 
  private:
   void check() const;
-  std::string follow(bool exported);
+  void follow(bool exported);
   std::string catch_up(const Legs& legs, bool exported, std::optional<std::string> marker = {});
   pg::Result open_snapshot(const Legs& legs, bool exported);
   [[noreturn]] void give_up_on(const std::set<std::size_t>& lost);
@@ -68,8 +84,14 @@ class Rounds {
   std::vector<MovingTable> shared_;
   Lane main_;
   Lanes lanes_;
+  Witness* witness_ = nullptr;
+  std::string join_snapshot_;  // Only of use if that was exported.
   bool leaves_outdated_ = false;
 };
+
+// A table that is rewritten after a snapshot would look empty in it.
+[[nodiscard]] std::string lock_sql(const std::vector<ShardedTable>& tables,
+                                   const char* waiting = "");
 
 // For statements that look up many rows by identity: the planner cannot know how few they are.
 // Without hashing it sorts the identities, and so goes through the index in order.

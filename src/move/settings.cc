@@ -16,6 +16,14 @@ void check_capture(std::string_view value) {
   require(value == "auto" || value == "triggers", value, R"(Write "auto" or "triggers".)");
 }
 
+void check_proof_order(std::string_view value) {
+  require(value == "pages" || value == "keys", value, R"(Write "pages" or "keys".)");
+}
+
+void check_round_time(std::string_view value) {
+  require(parse_duration(value) <= std::chrono::minutes(10), value, "Write a time up to 10m.");
+}
+
 void check_lanes(std::string_view value) {
   const std::int64_t count = parse_integer(value).value_or(0);
   require(count >= 1 && count <= 64, value, "Write a number from 1 to 64.");
@@ -48,13 +56,19 @@ const Setting grace{"grace", "24h", Setting::duration,
 const Setting lanes{"lanes", "4", check_lanes, "The most chunks that one move works on at once"};
 const Setting pause_limit{"pause_limit", "1s", check_wait,
                           "The longest that one try at a cutover makes the slice's writers wait"};
+const Setting proof_order{"proof_order", "pages", check_proof_order,
+                          "How a proof reads a table: pages is quickest, and keys can be resumed"};
 const Setting retry_limit{"retry_limit", "60s", Setting::duration,
                           "How long a move retries passing failures before it stops"};
+const Setting round_time{"round_time", "5s", check_round_time,
+                         "How long a move starts chunks under one snapshot"};
 const Setting wait_limit{"wait_limit", "20s", check_wait,
                          "How long a move waits for open transactions, routers or standbys"};
 const Setting wal_budget{"wal_budget", "16GB", Setting::bytes,
                          "The most WAL, or queue, that a move may keep on its source"};
-const Setting whole_scan_limit{"whole_scan_limit", "4GB", Setting::bytes,
-                               "A proof reads a table up to this size under one snapshot"};
+const Setting whole_scan_limit{
+    "whole_scan_limit", "4GB", Setting::bytes,
+    "The most of several tables that a proof scans together; and the largest table that may move "
+    "if no index orders it alike on both shards"};
 
 }  // namespace ballast::move::setting

@@ -12,7 +12,6 @@
 #include "move/settings.h"
 #include "move/throttle.h"
 #include "move/throttle_settings.h"
-#include "os/interrupt.h"
 #include "os/log.h"
 #include "pg/durability.h"
 #include "pg/url.h"
@@ -84,10 +83,8 @@ double probe_once(pg::Connection& shard, std::size_t number) {
 double probe_p99_ms(pg::Connection& shard) {
   constexpr std::size_t probes = 100;
   std::vector<double> samples;
-  for (const auto end = after(Seconds(0.25)); samples.size() < probes && Clock::now() < end;) {
+  for (const auto end = after(Seconds(0.25)); samples.size() < probes && Clock::now() < end;)
     samples.push_back(probe_once(shard, samples.size()));
-    os::sleep_for(Seconds(0.0005));
-  }
   return load::quantile(samples, 0.99);
 }
 

@@ -4,7 +4,6 @@
 
 #include "move/whole/leaves.h"
 #include "os/fault.h"
-#include "os/interrupt.h"
 #include "os/log.h"
 #include "shard/leaf_reach.h"
 
@@ -15,20 +14,12 @@ using shard::Reach;
 
 constexpr std::int64_t pages_per_count = 4096;
 
-void wait_while_held(Job& job) {
-  for (job.check(); !job.held().empty(); job.check()) {
-    job.set_waiting(job.held());
-    os::sleep_for(Seconds(0.1));
-  }
-  job.set_waiting("");
-}
-
 // Nothing if, whatever its bounds say, one of its rows is outside the slice.
 std::optional<std::int64_t> count_slice(Job& job, pg::Connection& connection,
                                         const shard::Leaf& leaf, const std::string& in_slice) {
   std::int64_t rows = 0;
   for (std::int64_t page = 0; page < leaf.pages; page += pages_per_count) {
-    wait_while_held(job);
+    job.wait_while_held();
     const auto start = Clock::now();
     const pg::Result counted =
         connection.execute(fmt::format("SELECT count(*), bool_or({} IS NOT TRUE) FROM ONLY {} t"

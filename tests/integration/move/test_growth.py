@@ -35,7 +35,7 @@ def test_a_large_table_without_an_order_is_refused_before_its_copy(lab):
         INSERT INTO t SELECT k, repeat('v', 1900) FROM keys,
           generate_series(1, CASE k WHEN 0 THEN 20000 ELSE 1 END)""")
     fleet.set(whole_scan_limit="1MB")
-    assert "cannot be proved range by range" in fleet.fails(*MOVE)
+    assert "cannot be compared range by range" in fleet.fails(*MOVE)
     assert recorded(fleet, "rows_copied") == 0
     assert_aborted(fleet)
     fleet.set(whole_scan_limit="1GB")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import rows, wait_until
+from harness import rows
 from harness.proxy import Proxy
 from tests.integration.move.support import (
     IN_RANGE, MOVE, ROLLBACK, adopt, assert_aborted, behind_the_fence, frozen_at, intact, recorded)
@@ -158,33 +158,3 @@ def test_double_reads_follow_the_keys_that_a_live_router_sees(fleet, damaged):
     assert fleet.owner(150) == ("a" if damaged else "b")
     assert not damaged or "double read" in worker.stderr and "150" in worker.stderr
     assert fleet.catalog.value("SELECT max(double_reads) FROM ballast.proof") > 0
-
-
-def test_a_proof_by_pages_gives_way_before_changes_overflow_their_budget(lab):
-    fleet = lab.standard_fleet(rows_per_key=100)
-    fleet.set(chunk_size="16kB", dirty_budget="64kB", lanes=1)
-    with intact(fleet):
-        with frozen_at(fleet, "chunk-compared") as worker:
-            fleet["a"].sql("UPDATE t SET v = 'new' WHERE k BETWEEN 100 AND 129")
-        worker.wait()
-        assert fleet.catalog.value("SELECT count(*) FROM ballast.proof_chunk") > 1
-
-
-def test_a_scan_of_pages_gives_way_to_a_backlog(lab):
-    def sampled():
-        return fleet["a"].superuser.value(
-            "SELECT max(query_start) FROM pg_stat_activity WHERE datname = current_database()"
-            " AND application_name = 'ballast throttle' AND query ~ 'pg_replication_slots'")
-
-    fleet = lab.standard_fleet(rows_per_key=50, private=True, catalog=lab.database())
-    fleet.set(chunk_size="16kB", lanes=1, throttle_wal="2MB")
-    with intact(fleet):
-        with frozen_at(fleet, "chunk-compared") as worker, fleet["b"].connect() as blocker:
-            fleet["a"].sql("SELECT pg_logical_emit_message(false, 'app', repeat('x', 5000000))")
-            blocker.execute("BEGIN; LOCK t")
-            worker.thaw()
-            for _ in range(2):
-                before = sampled()
-                wait_until(lambda before=before: sampled() != before, "the throttle to look")
-        worker.wait()
-    assert fleet.catalog.value("SELECT count(*) FROM ballast.proof_chunk") > 1

@@ -9,9 +9,9 @@ from tests.integration.move.support import (
 
 
 @pytest.fixture
-def large(fleet):
-    """Proves its table as it would one of terabytes."""
-    fleet.set(whole_scan_limit="0")
+def ranged(fleet):
+    """Proves its table by ranges."""
+    fleet.set(proof_order="keys")
     return fleet
 
 
@@ -27,29 +27,29 @@ def assert_rolled_back(fleet, tables=("t",)):
             table) == [(expected.total(), expected.total())]
 
 
-def test_a_repaired_range_is_read_again_for_the_proof(large):
-    large.run(*MOVE)
-    large["b"].sql("DELETE FROM t WHERE k = 150 AND id = 2")
-    with frozen_at(large, "reconcile-mended", ROLLBACK) as worker:
-        behind_the_fence(large["a"], "UPDATE t SET v = 'damaged' WHERE k = 150 AND id = 1")
+def test_a_repaired_range_is_read_again_for_the_proof(ranged):
+    ranged.run(*MOVE)
+    ranged["b"].sql("DELETE FROM t WHERE k = 150 AND id = 2")
+    with frozen_at(ranged, "reconcile-mended", ROLLBACK) as worker:
+        behind_the_fence(ranged["a"], "UPDATE t SET v = 'damaged' WHERE k = 150 AND id = 1")
     assert worker.wait(check=False).returncode == 1 and "differs in chunk" in worker.stderr
-    assert large.owner(150) == "b"
+    assert ranged.owner(150) == "b"
 
 
-def test_a_table_that_was_repaired_in_place_needs_no_further_pass(large):
-    large.set(chunk_size="16kB")
-    large.run(*MOVE)
-    large["b"].sql("""UPDATE t SET v = 'new' WHERE k = 150; DELETE FROM t WHERE k IN (100, 199);
+def test_a_table_that_was_repaired_in_place_needs_no_further_pass(ranged):
+    ranged.set(chunk_size="16kB")
+    ranged.run(*MOVE)
+    ranged["b"].sql("""UPDATE t SET v = 'new' WHERE k = 150; DELETE FROM t WHERE k IN (100, 199);
                       UPDATE t SET k = 101, id = 99 WHERE k = 198 AND id = 1""")
-    large.run(*ROLLBACK, fault="chunk-compared:kill")
-    assert recorded(large, "rows_repaired") == 17
-    assert_rolled_back(large)
+    ranged.run(*ROLLBACK, fault="chunk-compared:kill")
+    assert recorded(ranged, "rows_repaired") == 17
+    assert_rolled_back(ranged)
 
 
-@pytest.mark.parametrize("limit", ["0", "4GB"])
-def test_inserts_and_updates_since_the_switch_need_no_listing_of_rows(lab, limit):
+@pytest.mark.parametrize("order", ["keys", "pages"])
+def test_inserts_and_updates_since_the_switch_need_no_listing_of_rows(lab, order):
     fleet = lab.standard_fleet(rows_per_key=50)
-    fleet.set(whole_scan_limit=limit, chunk_size="256kB")
+    fleet.set(proof_order=order, chunk_size="256kB")
     fleet.run(*MOVE)
     fleet["b"].sql("UPDATE t SET v = 'new' WHERE k BETWEEN 140 AND 169;"
                    "INSERT INTO t VALUES (199, -1, 'late')")
@@ -59,9 +59,9 @@ def test_inserts_and_updates_since_the_switch_need_no_listing_of_rows(lab, limit
     assert_rolled_back(fleet)
 
 
-@pytest.mark.parametrize("limit", ["0", "4GB"])
-def test_changes_that_no_xmin_shows_are_still_repaired(fleet, limit):
-    fleet.set(whole_scan_limit=limit)
+@pytest.mark.parametrize("order", ["keys", "pages"])
+def test_changes_that_no_xmin_shows_are_still_repaired(fleet, order):
+    fleet.set(proof_order=order)
     with fleet["b"].connect() as early:
         with frozen_at(fleet, "ready") as worker:
             early.execute("BEGIN; SELECT pg_current_xact_id()")
@@ -73,9 +73,9 @@ def test_changes_that_no_xmin_shows_are_still_repaired(fleet, limit):
     assert_rolled_back(fleet)
 
 
-@pytest.mark.parametrize("limit", ["0", "4GB"])
-def test_a_recent_row_is_not_taken_on_trust(fleet, limit):
-    fleet.set(whole_scan_limit=limit)
+@pytest.mark.parametrize("order", ["keys", "pages"])
+def test_a_recent_row_is_not_taken_on_trust(fleet, order):
+    fleet.set(proof_order=order)
     fleet.run(*MOVE)
     fleet["b"].sql("UPDATE t SET v = 'new' WHERE k = 150")
     with frozen_at(fleet, "recent-copied", ROLLBACK) as worker:
@@ -85,9 +85,9 @@ def test_a_recent_row_is_not_taken_on_trust(fleet, limit):
     assert_rolled_back(fleet)
 
 
-@pytest.mark.parametrize("limit", ["0", "4GB"])
-def test_a_second_worker_does_not_copy_the_recent_rows_again(fleet, limit):
-    fleet.set(whole_scan_limit=limit)
+@pytest.mark.parametrize("order", ["keys", "pages"])
+def test_a_second_worker_does_not_copy_the_recent_rows_again(fleet, order):
+    fleet.set(proof_order=order)
     fleet.run(*MOVE)
     fleet["b"].sql("UPDATE t SET v = 'new' WHERE k = 150")
     inserted = statistic(fleet["a"], "n_tup_ins")
@@ -97,9 +97,9 @@ def test_a_second_worker_does_not_copy_the_recent_rows_again(fleet, limit):
     assert_rolled_back(fleet)
 
 
-@pytest.mark.parametrize("limit", ["0", "4GB"])
-def test_a_cap_sizes_the_batches_of_recent_rows(fleet, limit):
-    fleet.set(whole_scan_limit=limit)
+@pytest.mark.parametrize("order", ["keys", "pages"])
+def test_a_cap_sizes_the_batches_of_recent_rows(fleet, order):
+    fleet.set(proof_order=order)
     fleet.run(*MOVE)
     fleet["b"].sql(f"UPDATE t SET v = 'new' WHERE {IN_RANGE}")
     kill_at(fleet, "recent-copied", ("rollback", "--max-rate", "50rows"))
@@ -115,12 +115,12 @@ def test_a_cap_sizes_the_ranges_that_are_repaired(fleet):
     assert 0 < rows(fleet["a"], "t", "v = 'new'").total() - before <= 300
 
 
-def test_what_a_killed_worker_compared_is_not_taken_for_proof(large):
-    large.run(*MOVE)
-    kill_at(large, "reconciled", ROLLBACK)
-    behind_the_fence(large["a"], "UPDATE t SET v = 'damaged' WHERE k = 150 AND id = 1")
-    assert "differs in chunk" in large.fails(*ROLLBACK)
-    assert large.owner(150) == "b"
+def test_what_a_killed_worker_compared_is_not_taken_for_proof(ranged):
+    ranged.run(*MOVE)
+    kill_at(ranged, "reconciled", ROLLBACK)
+    behind_the_fence(ranged["a"], "UPDATE t SET v = 'damaged' WHERE k = 150 AND id = 1")
+    assert "differs in chunk" in ranged.fails(*ROLLBACK)
+    assert ranged.owner(150) == "b"
 
 
 @pytest.mark.parametrize("step, change", [
@@ -157,7 +157,7 @@ def test_tables_with_and_without_a_second_unique_index_change_meanwhile(lab, ste
             fleet["b"].sql(f"UPDATE {table} SET code = -code WHERE {IN_RANGE} AND {where};"
                            f"UPDATE {table} SET code = 299 + code WHERE code < 0")
 
-    fleet.set(chunk_size="16kB", whole_scan_limit="0")
+    fleet.set(chunk_size="16kB", proof_order="keys")
     fleet.run(*MOVE)
     swap_codes("k IN (110, 189)")
     if killed:
@@ -171,13 +171,13 @@ def test_tables_with_and_without_a_second_unique_index_change_meanwhile(lab, ste
     assert_rolled_back(fleet, tables)
 
 
-@pytest.mark.parametrize("limit", ["0", "4GB"])
-def test_identities_that_a_copy_must_escape(lab, limit):
+@pytest.mark.parametrize("order", ["keys", "pages"])
+def test_identities_that_a_copy_must_escape(lab, order):
     fleet = adopt(lab.fleet("a", "b"), """
         CREATE TABLE t (k bigint, name text, raw bytea, n int, PRIMARY KEY (k, name, raw))""", r"""
         INSERT INTO t SELECT k, name, convert_to(name, 'UTF8'), 0 FROM keys, unnest(
           ARRAY['', '\N', '\.', '\', 'NULL', '"é,{', E'a\tb\n', E'\b\f\r\013\001']) name""")
-    fleet.set(whole_scan_limit=limit)
+    fleet.set(proof_order=order)
     fleet.run(*MOVE)
     fleet["b"].sql("UPDATE t SET n = 1 WHERE k = 150; DELETE FROM t WHERE k = 151")
     fleet.run(*ROLLBACK)
@@ -205,7 +205,7 @@ def test_a_table_that_no_index_can_cut_into_chunks(lab, change, rows_changed):
 def test_no_range_of_a_large_slice_scans_its_table(lab):
     fleet = lab.standard_fleet(rows_per_key=500)
     fleet.run(*MOVE)
-    fleet.set(chunk_size="256kB", whole_scan_limit="0")
+    fleet.set(chunk_size="256kB", proof_order="keys")
     fleet["b"].sql(f"ANALYZE t; ALTER DATABASE {fleet['b'].name} SET random_page_cost = 10")
     before = statistic(fleet["b"], "seq_scan")
     fleet.run(*ROLLBACK)
@@ -240,15 +240,15 @@ def test_a_unique_index_that_came_after_the_start(lab):
     assert_rolled_back(fleet)
 
 
-@pytest.mark.parametrize("limit", ["0", "4GB"])
-def test_a_rollback_under_inserts_and_updates_lists_no_rows(lab, limit):
+@pytest.mark.parametrize("order", ["keys", "pages"])
+def test_a_rollback_under_inserts_and_updates_lists_no_rows(lab, order):
     def write(number):
         key = 100 + number * 37 % 100
         writer.execute(f"INSERT INTO t VALUES ({key}, {number}, 'new');"
                        f"UPDATE t SET v = '{number}' WHERE k = {key} AND id % 7 = 0")
 
     fleet = lab.standard_fleet(rows_per_key=50)
-    fleet.set(whole_scan_limit=limit, chunk_size="64kB")
+    fleet.set(proof_order=order, chunk_size="64kB")
     fleet.run(*MOVE)
     with fleet["b"].connect() as writer:
         for number in range(1000, 1200):

@@ -58,7 +58,7 @@ def test_the_source_is_scanned_once_for_the_copy_and_once_for_the_proof(lab):
 def test_a_convoy_goes_on_after_a_kill(lab, step, arrival, capture):
     fleet = unsharded(lab, slots="temporary" if capture == "temporary" else "permanent")
     fleet.set(chunk_size="48kB", capture="triggers" if capture == "triggers" else "auto",
-              whole_scan_limit="0" if step == "chunk-compared" else "4GB")
+              proof_order="keys" if step == "chunk-compared" else "pages")
     with Writers(fleet, rate=200) as writers:
         kill_at(fleet, step, APPLY, arrival)
         writers.wait_for(20)
@@ -66,6 +66,20 @@ def test_a_convoy_goes_on_after_a_kill(lab, step, arrival, capture):
         assert capture == "temporary" or moves(fleet, "rows_repaired") == [(0,)] * 3
         finish(fleet, writers)
     assert_tidy(fleet)
+
+
+def test_one_scan_proves_every_leg_while_rows_pass_between_them(lab):
+    fleet = unsharded(lab)
+    fleet.set(chunk_size="16kB", round_time="0", lanes=1)
+    with frozen_at(fleet, "chunk-compared", APPLY, arrival=25) as worker:
+        fleet["a"].sql("UPDATE t SET k = k + 1, id = -id WHERE k % 3 = 0;"
+                       "DELETE FROM t WHERE id = 2")
+        expected = rows(fleet["a"])
+    worker.wait()
+    assert fleet.catalog.value("SELECT sum(source_rows) FROM ballast.proof_chunk") == sum(
+        rows(fleet[name]).total() for name in "bcd")
+    fleet.run(*CLEANUP)
+    assert owned_rows(fleet) == expected
 
 
 @pytest.mark.parametrize("capture", ["auto", "triggers"])

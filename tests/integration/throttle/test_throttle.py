@@ -178,7 +178,7 @@ def test_several_failed_shards_halt_a_move_until_they_are_back(lab, fleet):
 
 
 def test_a_proof_in_shrunken_ranges_counts_every_row_once(fleet):
-    fleet.set(whole_scan_limit="0")
+    fleet.set(proof_order="keys")
     with Writers(fleet, keys=range(200, 300), rate=50) as writers:
         writers.wait_for(1)
         fleet.run("move", "100..200", "--to", "b")

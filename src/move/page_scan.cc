@@ -1,0 +1,168 @@
+#include "move/page_scan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "move/compare.h"
+#include "move/whole/reached.h"
+#include "os/fault.h"
+
+namespace ballast::move {
+
+using catalog::Digest;
+
+PageScan::PageScan(Rounds& rounds, Legs legs, std::span<const std::size_t> tables)
+    : rounds_(rounds),
+      job_(rounds.job()),
+      legs_(std::move(legs)),
+      shared_(shared_tables(legs_)),
+      tables_(tables),
+      earlier_(job_) {
+  TableDigests blank;
+  for (const std::size_t index : tables_)
+    blank[index] = {shared_[index].name(), Chunk{}.describe()};
+  digests_.assign(legs_.size(), blank);
+  rounds_.set_witness(this);
+}
+
+void PageScan::begin_on_source(double most_rows_per_chunk) {
+  std::vector<Stretch> pages;
+  for (const std::size_t index : tables_)
+    pages.append_range(reached_pages(legs_, Side::source, shared_[index], shared_[index].source()));
+  total_bytes_ += bytes_of(pages);
+  readers_.emplace_back(std::nullopt, std::move(pages), job_.chunk_bytes(), most_rows_per_chunk);
+}
+
+void PageScan::begin_on_targets() {
+  for (const auto [place, leg] : std::views::enumerate(legs_)) {
+    std::vector<ShardedTable> names;
+    for (const std::size_t index : tables_) names.push_back(leg->job.tables(Side::target)[index]);
+    // They have grown since the move began.
+    std::vector<shard::Table> now = shard::describe_tables(leg->job.control(Side::target), names);
+    std::vector<Stretch> pages;
+    for (const auto [index, table] : std::views::zip(tables_, now)) {
+      pages.append_range(reached_pages({leg}, Side::target, leg->tables[index],
+                                       described_.emplace_back(std::move(table))));
+    }
+    total_bytes_ += bytes_of(pages);
+    readers_.emplace_back(place, std::move(pages), job_.chunk_bytes(), HUGE_VAL);
+  }
+}
+
+std::optional<PageScan::Piece> PageScan::next(Lane& lane) {
+  // Even for a target's chunk, since only then does the lane notice DDL that waits for the round.
+  pg::Connection& source = lane.source();
+  const ChunkLimit limit{job_.throttle().chunk_limit().time};
+  const std::scoped_lock lock(mutex_);
+  // The one with most left goes next, so that all end together.
+  Reader& reader = *std::ranges::max_element(readers_, {}, [](const Reader& one) {
+    return one.chunker.exhausted() ? -1 : one.chunker.bytes_left();
+  });
+  std::optional<Chunk> chunk = reader.chunker.next(source, limit);
+  if (!chunk) return std::nullopt;
+  const auto table = static_cast<std::size_t>(chunk->stretch.table - tables_of(reader.leg).data());
+  reader.begun.insert(table);
+  return Piece{reader.leg, table, std::move(*chunk)};
+}
+
+std::vector<Digest> PageScan::read(Lane& lane, const Piece& piece) const {
+  return read_digests(
+      session(lane, piece.leg).execute(sums_sql(piece.leg, piece.table, piece.chunk.from_where())),
+      legs_.size());
+}
+
+void PageScan::finish(const Piece& piece, const std::vector<Digest>& found) {
+  add(piece.leg, piece.table, found);
+  pay_for_comparing(job_.throttle(), std::ranges::find(readers_, piece.leg, &Reader::leg)->chunker,
+                    piece.chunk);
+}
+
+bool PageScan::exhausted() const {
+  return std::ranges::all_of(readers_, &Chunker::exhausted, &Reader::chunker);
+}
+
+double PageScan::fraction() const { return 1 - bytes_left() / total_bytes_; }
+
+void PageScan::round_applied(Lane& lane, Changes& changes) {
+  if (!std::exchange(holds_snapshot_, false)) return;
+  for (const Reader& reader : readers_) {
+    for (const std::size_t table : reader.begun) {
+      if (changes.rows.at(table).settle() > 0) correct(reader, lane, table, changes.rows[table]);
+    }
+  }
+  earlier_.source().execute("ROLLBACK");
+}
+
+void PageScan::round_ending(const std::string& join_snapshot) {
+  holds_snapshot_ = !exhausted() || readers_.size() <= legs_.size();
+  // It takes no lock, so DDL can still have its turn between rounds.
+  if (holds_snapshot_) earlier_.source().execute(join_snapshot);
+}
+
+void PageScan::correct(const Reader& reader, Lane& lane, std::size_t table,
+                       const IdentitySet& rows) {
+  const Side side = reader.leg ? Side::target : Side::source;
+  const MovingTable& moving = tables_of(reader.leg)[table];
+  // Waiting could mean waiting for DDL, which itself waits for the round.
+  const std::string lock =
+      lock_sql({legs_[reader.leg.value_or(0)]->job.tables(side)[table]}, "NOWAIT");
+  const std::string pages_left = reader.chunker.pages_left_sql(moving);
+  pg::Connection& before = session(earlier_, reader.leg);
+  pg::Connection& after = session(lane, reader.leg);
+  try {
+    before.execute((reader.leg ? "BEGIN;" : "") + lock + prefer_index_sql);
+  } catch (const Error& error) {
+    if (error.sqlstate() == "55P03") throw Restart("DDL is waiting for a table");
+    throw;
+  }
+  const auto count_again = [&](const Batch& batch) {
+    const std::string query = sums_sql(reader.leg, table,
+                                       fmt::format("{} WHERE {} AND {} IS FALSE", moving.from(side),
+                                                   moving.among(batch), pages_left));
+    before.send(query);
+    const std::vector<Digest> now = read_digests(after.execute(query), legs_.size());
+    const std::vector<Digest> then = read_digests(before.receive().back(), legs_.size());
+    add(reader.leg, table,
+        std::views::zip_transform(std::minus(), now, then) | std::ranges::to<std::vector>());
+  };
+  // Under two spellings of its identity, a row would count in two batches.
+  rows.each_batch(count_again, 0,
+                  moving.identity_has_one_spelling() ? IdentitySet::batch_rows : SIZE_MAX);
+  if (reader.leg) before.execute("ROLLBACK");
+  os::fault_point("scan-corrected");
+}
+
+void PageScan::add(std::optional<std::size_t> leg, std::size_t table,
+                   const std::vector<Digest>& found) {
+  const std::scoped_lock lock(mutex_);
+  if (leg) {
+    digests_[*leg].at(table).target += found.front();
+    return;
+  }
+  for (const auto [digests, more] : std::views::zip(digests_, found))
+    digests.at(table).source += more;
+}
+
+const std::vector<MovingTable>& PageScan::tables_of(std::optional<std::size_t> leg) const {
+  return leg ? legs_[*leg]->tables : shared_;
+}
+
+pg::Connection& PageScan::session(Lane& lane, std::optional<std::size_t> leg) const {
+  return leg ? lane.target(legs_[*leg]->job) : lane.source();
+}
+
+std::string PageScan::sums_sql(std::optional<std::size_t> leg, std::size_t table,
+                               const std::string& from_where) const {
+  return leg ? digest_sql(legs_[*leg]->tables[table], from_where)
+             : source_digest_sql(legs_, table, from_where);
+}
+
+double PageScan::bytes_left() const {
+  double sum = 0;
+  for (const Reader& reader : readers_) sum += reader.chunker.bytes_left();
+  return sum;
+}
+
+}  // namespace ballast::move

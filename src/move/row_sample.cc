@@ -1,0 +1,25 @@
+#include "move/row_sample.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace ballast::move {
+
+std::string sampled_pages(const MovingTable& table, Side side) {
+  constexpr double wanted = 300;
+  double pages = 1;
+  for (const shard::Leaf& leaf : (side == Side::source ? table.source() : table.target()).leaves)
+    pages += static_cast<double>(leaf.pages);
+  return fmt::format("{} TABLESAMPLE SYSTEM ({}) WHERE {} ORDER BY random()", table.from(side),
+                     std::min(100.0, 100 * wanted / pages), table.in_slice());
+}
+
+void add_identities(const pg::Result& result, IdentitySet& rows) {
+  for (const pg::Row row : result) {
+    const std::vector<std::string> values = row.texts();
+    rows.add(std::vector<std::string_view>(std::from_range, values));
+  }
+}
+
+}  // namespace ballast::move
