@@ -181,9 +181,10 @@ Ids request_rekey_rollback(pg::Connection& catalog, const Move& move, const Term
     return ids;
   }
   require_way_back(moves, move.plan);
+  shard::SessionPool sessions;
   for (const Move& earlier : moves) {
     if (earlier.plan == move.plan && !terms.accepts_loss)
-      move::require_disposable(catalog, earlier, earlier.slice);
+      move::require_disposable(catalog, sessions, earlier, earlier.slice);
   }
   const Rekey forward = catalog::load_rekey(catalog, move.plan);
   Rekey back{os::random_token(), forward.after, forward.before,

@@ -14,7 +14,7 @@
 #include "move/gates.h"
 #include "move/leftovers.h"
 #include "shard/preflight.h"
-#include "shard/shard.h"
+#include "shard/session_pool.h"
 #include "shard/table.h"
 
 namespace ballast::control {
@@ -161,11 +161,7 @@ void preflight(pg::Connection& catalog, const std::vector<MoveRequest>& requests
   const Circumstances now(catalog, requests);
   const auto& [fleet, moves, locate, map] = now;
   std::vector<shard::Finding> findings;
-  std::map<std::string, pg::Connection> sessions;
-  const auto session = [&](const std::string& name) -> pg::Connection& {
-    if (!sessions.contains(name)) sessions.emplace(name, shard::open(now.fleet, name));
-    return sessions.at(name);
-  };
+  shard::SessionPool sessions;
   require_no_rekey(moves, "move");
   for (const MoveRequest& request : requests) {
     require_one_discipline(request, now);
@@ -178,8 +174,9 @@ void preflight(pg::Connection& catalog, const std::vector<MoveRequest>& requests
     if (same_move(request, moves)) continue;
     require_possible(request, now);
     const Slice slice = slice_of(map, request.slice, locate);
-    pg::Connection& source = session(request.from);
-    pg::Connection& target = session(request.to);
+    sessions.open_at_once(fleet, {request.from, request.to});
+    pg::Connection& source = sessions.on(fleet, request.from);
+    pg::Connection& target = sessions.on(fleet, request.to);
     if (request.method == catalog::Method::dual_write) {
       find_dual_write_obstacles(request, fleet, source, findings);
       find_update_triggers(fleet, target, findings);
@@ -189,7 +186,7 @@ void preflight(pg::Connection& catalog, const std::vector<MoveRequest>& requests
       if (!request.accepts_loss && earlier.stage == Stage::switched && earlier.handed_over &&
           earlier.from == request.to &&
           overlap(slice, catalog::left_on_source(earlier, moves, locate), locate))
-        move::require_disposable(catalog, earlier, stale);
+        move::require_disposable(catalog, sessions, earlier, stale);
     }
     for (shard::Finding& finding :
          shard::preflight_move(fleet, source, target, slice, stale, request.planned_bytes())) {
@@ -203,7 +200,8 @@ void preflight(pg::Connection& catalog, const std::vector<MoveRequest>& requests
   shard::refuse_if_blocked("move", findings);
   for (const MoveRequest& request : requests) {
     if (same_move(request, moves)) continue;
-    furnish_move(fleet, request.slice, session(request.from), session(request.to));
+    furnish_move(fleet, request.slice, sessions.on(fleet, request.from),
+                 sessions.on(fleet, request.to));
   }
 }
 

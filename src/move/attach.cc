@@ -10,7 +10,6 @@
 #include "move/names.h"
 #include "os/fault.h"
 #include "os/log.h"
-#include "os/parallel.h"
 #include "os/random.h"
 #include "shard/fence_triggers.h"
 #include "shard/sessions.h"
@@ -56,9 +55,9 @@ LayoutChange follow_layout(Job& job, Side side, std::string& recorded) {
 std::vector<MovingTable> describe(Job& job) {
   std::vector<shard::Table> sources;
   std::vector<shard::Table> targets;
-  os::in_parallel(2, [&](std::size_t index) {
-    const Side side = index == 0 ? Side::source : Side::target;
-    (index == 0 ? sources : targets) = shard::describe_tables(job.control(side), job.tables(side));
+  on_both_sides([&](Side side) {
+    (side == Side::source ? sources : targets) =
+        shard::describe_tables(job.control(side), job.tables(side));
   });
   std::vector<MovingTable> tables;
   tables.reserve(sources.size());
@@ -94,8 +93,7 @@ void first_record(Leg& leg) {
   Follower& follower = leg.follower;
   follower.copied.resize(tables.size());
 
-  follow_layout(job, Side::source, follower.source_layout);
-  follow_layout(job, Side::target, follower.target_layout);
+  on_both_sides([&](Side side) { follow_layout(job, side, follower.layout(side)); });
   // New partitions lack the trigger for TRUNCATE.
   for (const Side side : {Side::source, Side::target})
     shard::install_fence(job.control(side), job.tables(side));
@@ -164,8 +162,7 @@ Leg pick_up(Job& job, std::string& gap) {
     first_record(leg);
   }
   for (const Side side : {Side::source, Side::target}) {
-    const LayoutChange change = follow_layout(
-        job, side, side == Side::source ? follower.source_layout : follower.target_layout);
+    const LayoutChange change = follow_layout(job, side, follower.layout(side));
     const std::string where = fmt::format("on shard \"{}\"", job.shard(side).name);
     doubt(job, follower, change.unsure, change.reason + " " + where);
     if (change.capture_changed && side == Side::source)

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "core/sql_text.h"
 #include "core/text.h"
 
 namespace ballast::move {
@@ -42,13 +43,19 @@ double estimated_rows(pg::Connection& source, const std::string& from_where) {
 
 std::int64_t page_of(const Bound& bound) { return bound.empty() ? 0 : std::stoll(bound.front()); }
 
+// With its share of the indexes.
+double page_bytes_of(const shard::Leaf& leaf) {
+  return std::max(static_cast<double>(leaf.bytes) / std::max(static_cast<double>(leaf.pages), 1.0),
+                  8192.0);
+}
+
 Bound end_by_pages(const Stretch& stretch, double& bytes) {
-  const auto pages = static_cast<double>(stretch.leaf->pages);
-  const double page_bytes = static_cast<double>(stretch.leaf->bytes) / std::max(pages, 1.0);
-  const double count = std::max(1.0, std::floor(bytes / std::max(page_bytes, 1.0)));
-  const double end = static_cast<double>(page_of(stretch.start)) + count;
-  bytes = count * page_bytes;
-  return end >= pages ? Bound{} : Bound{std::to_string(std::llround(end))};
+  const double page_bytes = page_bytes_of(*stretch.leaf);
+  const std::int64_t count =
+      std::max<std::int64_t>(1, std::llround(std::floor(bytes / page_bytes)));
+  const std::int64_t end = page_of(stretch.start) + count;
+  bytes = static_cast<double>(count) * page_bytes;
+  return end >= stretch.leaf->pages + stretch.new_pages ? Bound{} : Bound{std::to_string(end)};
 }
 
 Bound end_by_identity(const Stretch& stretch, double bytes, pg::Connection& source) {
@@ -171,6 +178,28 @@ std::optional<Chunk> Chunker::next(pg::Connection& source, const ChunkLimit& lim
   stretch.bytes = std::max(0.0, stretch.bytes - bytes);
   if (chunk.end.empty()) ++current_;
   return chunk;
+}
+
+void Chunker::allow_for_growth(pg::Connection& shard) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Stretch*> growing;
+  std::vector<std::string> oids;
+  for (Stretch& stretch : std::span(stretches_).subspan(current_)) {
+    if (stretch.leaf == nullptr || page_of(stretch.start) > stretch.leaf->pages) continue;
+    growing.push_back(&stretch);
+    oids.push_back(std::to_string(stretch.leaf->oid));
+  }
+  if (growing.empty()) return;
+  const pg::Result sizes = shard.query(
+      "SELECT coalesce(pg_relation_size(leaf), 0) / current_setting('block_size')::int"
+      " FROM unnest($1::oid[]) WITH ORDINALITY listed(leaf, n) ORDER BY n",
+      {sql::array(oids)});
+  for (const auto [index, stretch] : std::views::enumerate(growing)) {
+    const std::int64_t more = std::max<std::int64_t>(
+        0, sizes[static_cast<int>(index)].integer(0) - stretch->leaf->pages - stretch->new_pages);
+    stretch->new_pages += more;
+    stretch->bytes += static_cast<double>(more) * page_bytes_of(*stretch->leaf);
+  }
 }
 
 void Chunker::finished(const Chunk& chunk, Seconds took) {

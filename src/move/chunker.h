@@ -28,6 +28,7 @@ struct Stretch {
   Bound start;
   // No index gives its rows in order, so each chunk reads all of them to find its own.
   bool rereads = false;
+  std::int64_t new_pages = 0;  // Since the leaf was described.
 };
 
 struct Chunk {
@@ -63,6 +64,9 @@ class Chunker {
 
   // Nothing once all has been handed out. May ask `source` where an identity range should end.
   std::optional<Chunk> next(pg::Connection& source, const ChunkLimit& limit);
+  // A leaf's last chunk takes all that is left, so between rounds this asks the leaves' shard how
+  // far they have grown. It stops for one whose new pages are being read, which might never end.
+  void allow_for_growth(pg::Connection& shard);
   void finished(const Chunk& chunk, Seconds took);
 
   [[nodiscard]] bool exhausted() const;

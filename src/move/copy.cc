@@ -69,6 +69,8 @@ class Copier {
     Chunker chunker(remaining(chunk_bytes), chunk_bytes);
     const double total_bytes = std::max(total_bytes_, 1.0);
     while (!chunker.exhausted()) {
+      rounds_.wait_while_held();  // First, since that may take hours.
+      chunker.allow_for_growth(job_.control(Side::source));
       rounds_.run_lanes([&](Lane& lane) {
         if (chunker.exhausted()) return false;
         lane.connect(legs_.front()->job);

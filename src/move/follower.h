@@ -32,6 +32,8 @@ struct Follower {
   std::int64_t rows_repaired = 0;
   std::vector<Copied> copied;
   pg::Volume volume;
+
+  std::string& layout(Side side) { return side == Side::source ? source_layout : target_layout; }
 };
 
 [[nodiscard]] std::optional<Follower> load_follower(pg::Connection& target, std::int64_t move,

@@ -13,7 +13,6 @@
 #include "move/names.h"
 #include "move/rekey_checks.h"
 #include "move/settings.h"
-#include "shard/shard.h"
 #include "shard/table.h"
 #include "shard/transfer.h"
 
@@ -29,15 +28,14 @@ KeySet leaves_at_switch(pg::Connection& source, const Move& move) {
           .column(0));
 }
 
-Gate target_gate(const Fleet& fleet, const Move& move) {
+Gate target_gate(shard::SessionPool& sessions, const Fleet& fleet, const Move& move) {
   // A shard is only removed once proved moves have taken everything off it.
   if (std::ranges::none_of(fleet.shards,
                            [&move](const Shard& shard) { return shard.name == move.to; })) {
     return std::nullopt;
   }
   // The grant follows the rows in the target's WAL, so a timeline that has it has them.
-  pg::Connection target = shard::open(fleet, move.to);
-  if (!target
+  if (!sessions.on(fleet, move.to)
            .query("SELECT FROM ballast.transfer WHERE move = $1 AND switched AND seal = $2",
                   {move.id, move.seal})
            .empty()) {
@@ -175,17 +173,18 @@ Slice rows_to_delete(pg::Connection& catalog, const Move& move, const Cargo& car
                                  catalog::locator(catalog, cargo.source.fleet.key));
 }
 
-void require_disposable(pg::Connection& catalog, const Move& move, const Slice& part) {
+void require_disposable(pg::Connection& catalog, shard::SessionPool& sessions, const Move& move,
+                        const Slice& part) {
   const Cargo cargo = load_cargo(catalog, move);
   const Fleet& fleet = cargo.source.fleet;
-  pg::Connection source = shard::open(fleet, move.from);
+  pg::Connection& source = sessions.on(fleet, move.from);
   std::vector<shard::Table> tables =
       shard::describe_tables(source, proved_tables(catalog, fleet, move.id));
   Gate gate = fence_gate(source, move, tables);
   omit_created_partitions(source, fleet, move, tables, part);
   if (!gate) gate = unproved_leaf(source, fleet, move, tables, part);
   try {
-    if (!gate) gate = target_gate(cargo.target.fleet, move);
+    if (!gate) gate = target_gate(sessions, cargo.target.fleet, move);
   } catch (const Error& error) {
     // The rows may have gone on from there, and then that shard is not needed.
     if (!error.transient()) throw;
@@ -207,18 +206,20 @@ Gate closed_gate(pg::Connection& catalog, const Move& move, const CleanupOptions
   const bool for_all = move.kind == catalog::Kind::rekey && move.id == move.convoy;
   std::vector<Move> answerable = for_all ? catalog::load_moves(catalog) : std::vector{move};
   std::erase_if(answerable, [&move](const Move& other) { return other.convoy != move.convoy; });
+  const GateFacts facts(catalog, fleet, for_all ? std::nullopt : std::optional(move.id));
+  shard::SessionPool sessions;
   for (const Move& each : answerable) {
-    if (auto gate = catalog_gate({catalog, fleet, each.id}, fleet, each,
+    if (auto gate = catalog_gate(facts, fleet, each,
                                  move.stage == Stage::cleaning ? Seconds(0) : options.grace))
       return gate;
     try {
-      if (auto gate = target_gate(cargo.target.fleet, each)) return gate;
+      if (auto gate = target_gate(sessions, cargo.target.fleet, each)) return gate;
     } catch (const Error& error) {
       if (!error.transient() || options.awaits_target) throw;
       return fmt::format("target: {}", error.what());
     }
   }
-  pg::Connection source = shard::open(fleet, move.from);
+  pg::Connection& source = sessions.on(fleet, move.from);
   const std::vector<ShardedTable> tables = proved_tables(catalog, fleet, move.id);
   const Slice left = rows_to_delete(catalog, move, cargo);
   if (const auto row = for_all ? unplaced_row(source, cargo) : std::nullopt)

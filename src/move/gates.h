@@ -10,6 +10,7 @@
 #include "core/fleet.h"
 #include "move/cargo.h"
 #include "move/cleanup.h"
+#include "shard/session_pool.h"
 #include "shard/table.h"
 
 namespace ballast::move {
@@ -45,6 +46,7 @@ struct GateFacts {
 
 // A move back overwrites `part` of a switched move's old rows. Fails with `refused` if cleanup
 // would keep them as possibly the only copy (I5).
-void require_disposable(pg::Connection& catalog, const catalog::Move& move, const Slice& part);
+void require_disposable(pg::Connection& catalog, shard::SessionPool& sessions,
+                        const catalog::Move& move, const Slice& part);
 
 }  // namespace ballast::move

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "catalog/catalog.h"
 #include "move/meter.h"
 #include "move/names.h"
@@ -180,7 +182,8 @@ void Job::set_waiting(const std::string& reason) {
 }
 
 void Job::set_fraction(double fraction) {
-  claim_.report([fraction](catalog::Progress& progress) { progress.fraction = fraction; });
+  claim_.report(
+      [fraction](catalog::Progress& progress) { progress.fraction = std::max(fraction, 0.0); });
 }
 
 double Job::chunk_bytes() const {

@@ -96,7 +96,7 @@ class Job {
   void note_progress() { ++progress_; }
   [[nodiscard]] std::int64_t progress() const { return progress_; }
 
-  // Counts a proof's scans by pages that did not get to their end, since one last did.
+  // Counts the scans by pages that did not get to their end, since one last did.
   void begin_scan() { ++scans_cut_short_; }
   void end_scan() { scans_cut_short_ = 0; }
   [[nodiscard]] int scans_cut_short() const { return scans_cut_short_; }

@@ -40,7 +40,7 @@ bool blocks_anybody(pg::Connection& source) {
 
 void Lane::connect(const Job& job) {
   if (source_) return;
-  os::in_parallel(2, [&](std::size_t side) { on(job, side == 0 ? Side::source : Side::target); });
+  on_both_sides([&](Side side) { on(job, side); });
 }
 
 pg::Connection& Lane::source() {

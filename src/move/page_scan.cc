@@ -25,6 +25,7 @@ PageScan::PageScan(Rounds& rounds, Legs legs, std::span<const std::size_t> table
     blank[index] = {shared_[index].name(), Chunk{}.describe()};
   digests_.assign(legs_.size(), blank);
   rounds_.set_witness(this);
+  job_.begin_scan();
 }
 
 void PageScan::begin_on_source(double most_rows_per_chunk) {
@@ -49,6 +50,15 @@ void PageScan::begin_on_targets() {
     total_bytes_ += bytes_of(pages);
     readers_.emplace_back(place, std::move(pages), job_.chunk_bytes(), HUGE_VAL);
   }
+}
+
+void PageScan::run_lanes(const Lanes::Step& step) {
+  rounds_.wait_while_held();  // First, since that may take hours.
+  for (Reader& reader : readers_) {
+    reader.chunker.allow_for_growth(reader.leg ? legs_[*reader.leg]->job.control(Side::target)
+                                               : job_.control(Side::source));
+  }
+  rounds_.run_lanes(step);
 }
 
 std::optional<PageScan::Piece> PageScan::next(Lane& lane) {
@@ -85,38 +95,49 @@ bool PageScan::exhausted() const {
 
 double PageScan::fraction() const { return 1 - bytes_left() / total_bytes_; }
 
+void PageScan::round_opened() {
+  if (!holds_snapshot_) return;
+  // Waiting for a lock could mean waiting for DDL that itself waits for the round. That is least
+  // likely to have come by now.
+  for (const Reader& reader : readers_) {
+    const Side side = reader.leg ? Side::target : Side::source;
+    session(earlier_, reader.leg)
+        .send(fmt::format("{} SET LOCAL lock_timeout = '100ms'; {} {}", reader.leg ? "BEGIN;" : "",
+                          lock_sql(legs_[reader.leg.value_or(0)]->job.tables(side), "NOWAIT"),
+                          prefer_index_sql));
+  }
+  for (const Reader& reader : readers_) session(earlier_, reader.leg).receive();
+}
+
 void PageScan::round_applied(Lane& lane, Changes& changes) {
   if (!std::exchange(holds_snapshot_, false)) return;
   for (const Reader& reader : readers_) {
     for (const std::size_t table : reader.begun) {
       if (changes.rows.at(table).settle() > 0) correct(reader, lane, table, changes.rows[table]);
     }
+    session(earlier_, reader.leg).send("ROLLBACK");
   }
-  earlier_.source().execute("ROLLBACK");
+  for (const Reader& reader : readers_) session(earlier_, reader.leg).receive();
 }
 
 void PageScan::round_ending(const std::string& join_snapshot) {
   holds_snapshot_ = !exhausted() || readers_.size() <= legs_.size();
-  // It takes no lock, so DDL can still have its turn between rounds.
-  if (holds_snapshot_) earlier_.source().execute(join_snapshot);
+  if (!holds_snapshot_) {
+    job_.end_scan();
+    return;
+  }
+  // It takes no lock yet, so DDL can have its turn between rounds.
+  earlier_.source().execute(join_snapshot);
+  for (const Leg* const leg : legs_) earlier_.target(leg->job);
 }
 
 void PageScan::correct(const Reader& reader, Lane& lane, std::size_t table,
                        const IdentitySet& rows) {
   const Side side = reader.leg ? Side::target : Side::source;
   const MovingTable& moving = tables_of(reader.leg)[table];
-  // Waiting could mean waiting for DDL, which itself waits for the round.
-  const std::string lock =
-      lock_sql({legs_[reader.leg.value_or(0)]->job.tables(side)[table]}, "NOWAIT");
   const std::string pages_left = reader.chunker.pages_left_sql(moving);
   pg::Connection& before = session(earlier_, reader.leg);
   pg::Connection& after = session(lane, reader.leg);
-  try {
-    before.execute((reader.leg ? "BEGIN;" : "") + lock + prefer_index_sql);
-  } catch (const Error& error) {
-    if (error.sqlstate() == "55P03") throw Restart("DDL is waiting for a table");
-    throw;
-  }
   const auto count_again = [&](const Batch& batch) {
     const std::string query = sums_sql(reader.leg, table,
                                        fmt::format("{} WHERE {} AND {} IS FALSE", moving.from(side),
@@ -130,7 +151,6 @@ void PageScan::correct(const Reader& reader, Lane& lane, std::size_t table,
   // Under two spellings of its identity, a row would count in two batches.
   rows.each_batch(count_again, 0,
                   moving.identity_has_one_spelling() ? IdentitySet::batch_rows : SIZE_MAX);
-  if (reader.leg) before.execute("ROLLBACK");
   os::fault_point("scan-corrected");
 }
 

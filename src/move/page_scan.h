@@ -38,7 +38,8 @@ class PageScan : Witness {
   void begin_on_source(double most_rows_per_chunk = HUGE_VAL);
   void begin_on_targets();
 
-  // For the lanes, each of which must finish the piece that it takes.
+  // As Rounds::run_lanes(). A step must finish the piece that it takes.
+  void run_lanes(const Lanes::Step& step);
   std::optional<Piece> next(Lane& lane);
   // On the source, a digest for each leg.
   [[nodiscard]] std::vector<catalog::Digest> read(Lane& lane, const Piece& piece) const;
@@ -62,6 +63,7 @@ class PageScan : Witness {
     std::set<std::size_t> begun;  // The tables of which it has read something.
   };
 
+  void round_opened() override;
   void round_applied(Lane& lane, Changes& changes) override;
   void round_ending(const std::string& join_snapshot) override;
   void correct(const Reader& reader, Lane& lane, std::size_t table, const IdentitySet& rows);

@@ -24,9 +24,6 @@ using catalog::ComparedChunk;
 using catalog::Digest;
 using catalog::Proof;
 
-// A scan by pages starts again after a failure or a change to its tables, and ranges do not.
-constexpr int most_scans_cut_short = 3;
-
 // One leg's pass, and what is still to be recorded of it.
 struct Pass {
   Leg* leg = nullptr;
@@ -84,8 +81,7 @@ class Prover {
       const std::vector<std::size_t> unread = next_unread();
       if (!begun && unread.empty()) {
         take_compared();
-      } else if (begun || rounds_.leaves_outdated() ||
-                 job_.scans_cut_short() >= most_scans_cut_short) {
+      } else if (begun || rounds_.leaves_outdated()) {
         by_ranges(next_table_);
       } else if (const auto fitting = fitting_one_scan(unread, tables_, job_); fitting.empty()) {
         by_ranges(next_table_);
@@ -133,9 +129,8 @@ class Prover {
     PageScan scan(rounds_, legs_, tables);
     scan.begin_on_source();
     scan.begin_on_targets();
-    job_.begin_scan();
     while (!scan.exhausted()) {
-      rounds_.run_lanes([&](Lane& lane) {
+      scan.run_lanes([&](Lane& lane) {
         const std::optional<PageScan::Piece> piece = scan.next(lane);
         if (!piece) return false;
         const std::vector<Digest> found = scan.read(lane, *piece);
@@ -145,7 +140,6 @@ class Prover {
         return true;
       });
     }
-    job_.end_scan();
     for (const auto [place, pass] : std::views::enumerate(passes_))
       pass.chunks.assign_range(scan.digests(place) | std::views::values);
     next_table_ += tables.size();

@@ -29,13 +29,12 @@ std::ptrdiff_t rows_per_part_of(const MovingTable& table, Job& job) {
       std::clamp(std::min(rows, bytes / row_bytes_of(table)), 1.0, most_rows_per_part));
 }
 
-// An aggregate that lists their identities, each as the text of an array.
-std::string recent_identities_sql(const MovingTable& table, const Job& job) {
+// An aggregate that lists those of some rows, each as the text of an array.
+std::string identities_sql(const MovingTable& table, const std::string& condition) {
   std::vector<std::string> texts;
   for (const shard::Column& column : table.identity())
     texts.push_back(fmt::format("format('%s', {})", column_list({column})));
-  return fmt::format("array_agg(ARRAY[{}]::text) FILTER (WHERE {})", join(texts, ", "),
-                     shard::written_since_switch_sql(job.move().undoes.value_or(0)));
+  return fmt::format("array_agg(ARRAY[{}]::text) FILTER (WHERE {})", join(texts, ", "), condition);
 }
 
 }  // namespace
@@ -65,9 +64,18 @@ bool shows_deletes(const MovingTable& table, Job& job) {
   return missing > 0;
 }
 
-SearchedChunk search_chunk(Lane& lane, const Leg& leg, std::size_t table, const Chunk& chunk) {
-  const pg::Result read = lane.source().execute(digest_sql(
-      leg.tables[table], chunk.from_where(), recent_identities_sql(leg.tables[table], leg.job)));
+std::string recent_rows_sql(Job& job) {
+  const pg::Result next =
+      job.control(Side::source).execute("SELECT pg_snapshot_xmax(pg_current_snapshot())::xid");
+  return fmt::format("{} AND age(t.xmin) > age(xid '{}')",
+                     shard::written_since_switch_sql(job.move().undoes.value_or(0)),
+                     next[0].view(0));
+}
+
+SearchedChunk search_chunk(Lane& lane, const Leg& leg, std::size_t table, const Chunk& chunk,
+                           const std::string& recent) {
+  const pg::Result read = lane.source().execute(
+      digest_sql(leg.tables[table], chunk.from_where(), identities_sql(leg.tables[table], recent)));
   SearchedChunk searched{read_digests(read).front()};
   const std::vector<std::string> identities = read[0].array(3);
   for (const auto some :

@@ -19,6 +19,10 @@ namespace ballast::move {
 // A small table is not sampled. Its identity must be unique.
 [[nodiscard]] bool shows_deletes(const MovingTable& table, Job& job);
 
+// A condition for those rows. It leaves out what is written from now on, so rounds must be
+// following their tables.
+[[nodiscard]] std::string recent_rows_sql(Job& job);
+
 // Few enough of them for one statement on the target, and for the cap.
 struct RecentRows {
   std::size_t table = 0;
@@ -32,10 +36,9 @@ struct SearchedChunk {
 
 // One scan finds both. All of the chunk's identities must fit in memory.
 [[nodiscard]] SearchedChunk search_chunk(Lane& lane, const Leg& leg, std::size_t table,
-                                         const Chunk& chunk);
+                                         const Chunk& chunk, const std::string& recent);
 
-// Copies them again, and counts them as repaired. Rounds must be following their table. `mutex`
-// guards the leg.
+// Copies them again, and counts them as repaired. `mutex` guards the leg.
 pg::Volume copy_again(Lane& lane, Leg& leg, RecentRows recent, std::mutex& mutex);
 
 }  // namespace ballast::move

@@ -69,6 +69,7 @@ class Reconciler {
 
   // Of the tables that a scan by pages takes. It leaves the others to their ranges.
   std::vector<std::size_t> equal_once_refreshed(const std::set<std::size_t>& tables) {
+    recent_ = recent_rows_sql(job_);
     std::vector hopeful(std::from_range, tables);
     std::erase_if(hopeful,
                   [this](std::size_t index) { return shows_deletes(leg_.tables[index], job_); });
@@ -80,7 +81,7 @@ class Reconciler {
         rest = rest.subspan(1);
         continue;
       }
-      for (const auto& [index, digest] : refresh_by_pages(rounds_, leg_, scanned)) {
+      for (const auto& [index, digest] : refresh_by_pages(rounds_, leg_, scanned, recent_)) {
         if (digest.source != digest.target) continue;
         equal.push_back(index);
         if (!leg_.constraints.any(index)) leg_.compared[index] = digest;
@@ -168,7 +169,7 @@ class Reconciler {
                                   pg::Volume& copied) {
     if (const std::scoped_lock lock(mutex_); !likely_equal_.contains(index)) return false;
     lane.connect(job_);
-    auto [on_source, recent] = search_chunk(lane, leg_, index, chunk);
+    auto [on_source, recent] = search_chunk(lane, leg_, index, chunk, recent_);
     for (RecentRows& part : recent) copied += copy_again(lane, leg_, std::move(part), mutex_);
     const catalog::Digest on_target = read_target_digest(lane.target(job_), chunk);
     if (on_source == on_target) {
@@ -215,6 +216,7 @@ class Reconciler {
   Rounds& rounds_;
   Leg& leg_;
   Job& job_;
+  std::string recent_;  // A condition for the rows that an old copy is known to lack.
   std::atomic<std::int64_t> repaired_ = 0;
   std::mutex mutex_;  // Guards the leg and what follows.
   std::vector<IdentitySet> missing_;

@@ -14,14 +14,18 @@ constexpr double most_searched_rows = 150'000;  // In one chunk, all of which ma
 
 class RefreshScan {
  public:
-  RefreshScan(Rounds& rounds, Leg& leg, std::span<const std::size_t> tables)
-      : rounds_(rounds), leg_(leg), job_(leg.job), scan_(rounds, {&leg}, tables) {}
+  RefreshScan(Rounds& rounds, Leg& leg, std::span<const std::size_t> tables, std::string recent)
+      : rounds_(rounds),
+        leg_(leg),
+        job_(leg.job),
+        recent_(std::move(recent)),
+        scan_(rounds, {&leg}, tables) {}
 
   TableDigests run() {
     scan_.begin_on_source(most_searched_rows);
     copy_recent_rows();
     scan_.begin_on_targets();
-    while (scanning()) rounds_.run_lanes([this](Lane& lane) { return read_target(lane); });
+    while (scanning()) scan_.run_lanes([this](Lane& lane) { return read_target(lane); });
     return rounds_.leaves_outdated() ? TableDigests() : scan_.digests(0);
   }
 
@@ -34,7 +38,7 @@ class RefreshScan {
   void copy_recent_rows() {
     const WalFlusher flusher(job_, Side::target);
     while (scanning()) {
-      rounds_.run_lanes([this](Lane& lane) { return copy_part(lane) || search(lane); });
+      scan_.run_lanes([this](Lane& lane) { return copy_part(lane) || search(lane); });
       while (!found_.empty()) rounds_.run_lanes([this](Lane& lane) { return copy_part(lane); });
     }
   }
@@ -42,7 +46,7 @@ class RefreshScan {
   bool search(Lane& lane) {
     const auto piece = scanning() ? scan_.next(lane) : std::nullopt;
     if (!piece) return false;
-    SearchedChunk searched = search_chunk(lane, leg_, piece->table, piece->chunk);
+    SearchedChunk searched = search_chunk(lane, leg_, piece->table, piece->chunk, recent_);
     {
       const std::scoped_lock lock(mutex_);
       found_.append_range(searched.recent | std::views::as_rvalue);
@@ -77,6 +81,7 @@ class RefreshScan {
   Rounds& rounds_;
   Leg& leg_;
   Job& job_;
+  std::string recent_;
   PageScan scan_;
   std::mutex mutex_;  // Guards the leg and what follows.
   std::vector<RecentRows> found_;
@@ -84,9 +89,10 @@ class RefreshScan {
 
 }  // namespace
 
-TableDigests refresh_by_pages(Rounds& rounds, Leg& leg, std::span<const std::size_t> tables) {
+TableDigests refresh_by_pages(Rounds& rounds, Leg& leg, std::span<const std::size_t> tables,
+                              const std::string& recent) {
   if (rounds.leaves_outdated()) return {};
-  return RefreshScan(rounds, leg, tables).run();
+  return RefreshScan(rounds, leg, tables, recent).run();
 }
 
 }  // namespace ballast::move

@@ -134,6 +134,7 @@ void Rounds::follow(bool exported) {
 // its name, if it is exported.
 std::string Rounds::catch_up(const Legs& legs, bool exported, std::optional<std::string> marker) {
   const pg::Result snapshot = open_snapshot(legs, exported);
+  if (witness_ != nullptr) witness_->round_opened();
   // Whatever the snapshot sees has committed before a marker that is sent now.
   if (!marker) marker = capture_->send_marker(job_);
   Changes& changes = capture_->pending();

@@ -24,6 +24,8 @@ class Witness {
   Witness(const Witness&) = delete;
   Witness& operator=(const Witness&) = delete;
 
+  // The round has just locked its tables.
+  virtual void round_opened() = 0;
   // The lane has the round's snapshot. It alone sees the changes on the targets yet.
   virtual void round_applied(Lane& lane, Changes& changes) = 0;
   // The last chance to run `join_snapshot`, which opens a transaction at the round's snapshot.

@@ -12,6 +12,8 @@ namespace ballast::move {
 namespace {
 
 constexpr std::int64_t largest_lone_range = 32 << 20;
+// A scan starts again after a failure or a change to its tables, and ranges do not.
+constexpr int most_scans_cut_short = 3;
 
 std::int64_t largest_side(const MovingTable& table) {
   return std::max(table.source().bytes(), table.target().bytes());
@@ -44,7 +46,9 @@ bool cheaper_by_pages(const MovingTable& table, Job& job) {
 
 std::span<const std::size_t> fitting_one_scan(std::span<const std::size_t> wanted,
                                               const std::vector<MovingTable>& tables, Job& job) {
-  if (job.settings().text(setting::proof_order) == "keys") return {};
+  if (job.settings().text(setting::proof_order) == "keys" ||
+      job.scans_cut_short() >= most_scans_cut_short)
+    return {};
   // An interrupted scan starts again, so a large table has one to itself.
   std::int64_t room = job.settings().bytes(setting::whole_scan_limit);
   std::size_t count = 0;

@@ -171,12 +171,12 @@ void hand_over(Job& job) {
   clear_source(job);
   drop_twins(target, move.id);
   const Map map = catalog::load_map_for(job.catalog(), {});
-  for (const Side side : {Side::source, Side::target}) {
+  on_both_sides([&](Side side) {
     // A shard that a rekey left behind knows no positions of the new key.
     const bool left_behind = side == Side::source && move.kind == catalog::Kind::rekey;
     shard::tell_of_map(job.control(side), left_behind ? Map{map.version} : map);
     shard::retire_fences(job.control(side), job.fleet(side).key, retire_patience);
-  }
+  });
   close_emptied_moves(job);
   job.catalog().query("DELETE FROM ballast.sampled_key WHERE move = $1", {move.id});
   job.claim().update({Stage::switched}, "handed_over = true, has_turn = false, error = ''");

@@ -24,7 +24,7 @@ std::string watcher_sql(const Job& job, const MovingTable& table, std::size_t in
       "DEFINER"
       " SET search_path FROM CURRENT SET datestyle FROM CURRENT SET intervalstyle FROM CURRENT"
       " SET timezone FROM CURRENT SET extra_float_digits FROM CURRENT SET lc_monetary FROM CURRENT"
-      " AS {2};"
+      " SET bytea_output FROM CURRENT AS {2};"
       "CREATE TRIGGER {3} AFTER INSERT OR UPDATE OR DELETE ON {4} FOR EACH ROW"
       " WHEN (current_setting('ballast.mover', true) IS DISTINCT FROM 'on')"
       " EXECUTE FUNCTION ballast.{0}{1}();"

@@ -1,7 +1,7 @@
 """Work that must grow no faster than the data, counted by the servers."""
 
 from tests.integration.move.support import (
-    FAST, MOVE, adopt, assert_aborted, intact, recorded, statistic)
+    FAST, MOVE, adopt, assert_aborted, frozen_at, intact, recorded, statistic)
 
 
 def test_a_large_key_is_not_walked_from_its_start_for_each_chunk(lab):
@@ -14,6 +14,18 @@ def test_a_large_key_is_not_walked_from_its_start_for_each_chunk(lab):
     fleet.run("move", "--key", 150, "--to", "b", *FAST)
     assert fleet["b"].value("SELECT count(*) FROM t WHERE k = 150") == 30000
     assert statistic(fleet["a"], blocks) - before < 12_000
+
+
+def test_what_a_table_gains_during_a_move_is_not_read_as_one_chunk(lab):
+    source = lab.database(lab.server(settings={"log_statement": "all"}))
+    fleet = lab.standard_fleet(a=source)
+    fleet.set(chunk_size="256kB")
+    with intact(fleet):
+        with frozen_at(fleet, "attached") as worker:
+            source.sql("INSERT INTO t SELECT 150, id, repeat('v', 1900)"
+                       " FROM generate_series(10, 1000) id")
+        worker.wait()
+    assert source.server.log.count("TO STDOUT") > 8 and source.server.log.count("AS total") > 8
 
 
 def test_status_asks_no_more_of_the_catalog_for_more_moves(lab):

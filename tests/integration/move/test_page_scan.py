@@ -183,6 +183,17 @@ def test_a_table_of_any_size_is_not_read_through_its_index(lab):
     assert proved(fleet) == all_rows_of(fleet["a"])
 
 
+def test_a_rollback_leaves_what_is_written_meanwhile_to_its_rounds(lab):
+    fleet = one_chunk_a_round(adopt(lab.fleet("a", "b"), PLAIN, FILL))
+    fleet.run(*MOVE)
+    fleet["b"].sql("UPDATE t SET v = 'recent' WHERE k = 150")
+    with frozen_at(fleet, "chunk-compared", ROLLBACK) as worker:
+        fleet["b"].sql("INSERT INTO t SELECT 151, id, 'new' FROM generate_series(10, 500) id")
+    worker.wait()
+    assert recorded(fleet, "rows_repaired") == 5
+    assert rows(fleet["a"], "t", IN_RANGE) == rows(fleet["b"], "t", IN_RANGE)
+
+
 def test_a_rollback_that_samples_a_delete_goes_straight_to_listing(lab):
     fleet = adopt(lab.fleet("a", "b"), PLAIN, "INSERT INTO t SELECT k, id, repeat('v', 1900)"
                   f" FROM keys, generate_series(1, 45) id WHERE {IN_RANGE}")
