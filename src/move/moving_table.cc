@@ -66,6 +66,10 @@ MovingTable::MovingTable(shard::Table source, shard::Table target, std::string r
   }
   const std::vector<std::string> names = shard::row_identity(source_);
   for (const std::string& name : names) identity_.push_back(*source_.column(name));
+  // The copy sorts by the identity, which a server compares fastest at the front of a row.
+  std::ranges::stable_partition(stored_, [&names](const Column& column) {
+    return std::ranges::contains(names, column.name);
+  });
   for (const shard::Index& index : source_.indexes) {
     unique_ = unique_ || (index.unique && index.columns == names);
     const auto shared =
