@@ -5,15 +5,16 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
-from bench.ledger import MOVED, MOVED_SQL, Trial
+from bench.ledger import MOVED_SQL, Trial
 from harness import Database
 
 
 def poll(database: Database, query: str) -> None:
     with database.superuser.connect() as connection:
         while not connection.execute(query).fetchall():
-            time.sleep(0.005)
+            time.sleep(0.02)
 
 
 @contextmanager
@@ -47,15 +48,20 @@ def delete_in_batches(source: Database) -> None:
         connection.execute("VACUUM ledger")
 
 
+def _runs_of_pages(database: Database, count: int) -> list[str]:
+    """Conditions that share the moved rows among that many equal runs of pages."""
+    pages = database.value("SELECT pg_relation_size('ledger') / 8192 + 1")
+    bounds = [pages * index // count for index in range(count + 1)]
+    return [f"ctid >= '({low},0)' AND ctid < '({high},0)' AND ({MOVED_SQL}) IS TRUE"
+            for low, high in zip(bounds, bounds[1:])]
+
+
 def copy_pipes(trial: Trial, pipes: int) -> None:
     """Binary COPY from one psql into another, each pair over its own run of pages."""
-    pages = trial.source.value("SELECT pg_relation_size('ledger') / 8192 + 1")
     psql = trial.source.server.bin / "psql"
 
-    def pipe(index: int) -> None:
-        low, high = pages * index // pipes, pages * (index + 1) // pipes
-        query = (f"COPY (SELECT * FROM ledger WHERE ctid >= '({low},0)' AND ctid < '({high},0)' "
-                 f"AND (account_id < {MOVED}) IS TRUE) TO STDOUT (FORMAT binary)")
+    def pipe(rows: str) -> None:
+        query = f"COPY (SELECT * FROM ledger WHERE {rows}) TO STDOUT (FORMAT binary)"
         with subprocess.Popen([psql, "-Xq", trial.source.url, "-c", query],
                               stdout=subprocess.PIPE) as reader:
             subprocess.run([psql, "-Xq", trial.target.url, "-c",
@@ -63,7 +69,26 @@ def copy_pipes(trial: Trial, pipes: int) -> None:
                            stdin=reader.stdout, check=True)
 
     with ThreadPoolExecutor(pipes) as pool:
-        list(pool.map(pipe, range(pipes)))
+        list(pool.map(pipe, _runs_of_pages(trial.source, pipes)))
+
+
+def bare_sums_agree(trial: Trial, sessions: int) -> bool:
+    """The cheapest checksum there is, and too weak to trust: it misses values that change rows."""
+    def total(side: Database, rows: str) -> int:
+        return int(side.value("SELECT coalesce(sum(hash_record_extended(l, 0)), 0) FROM ledger l "
+                              f"WHERE {rows}"))
+
+    with ThreadPoolExecutor(sessions) as pool:
+        sums = [pool.map(partial(total, side), _runs_of_pages(side, sessions * 4))
+                for side in (trial.source, trial.target)]
+        return sum(sums[0]) == sum(sums[1])
+
+
+def delete_by_pages(source: Database, sessions: int) -> None:
+    with ThreadPoolExecutor(sessions) as pool:
+        list(pool.map(lambda rows: source.sql(f"DELETE FROM ledger WHERE {rows}"),
+                      _runs_of_pages(source, sessions)))
+    source.sql("VACUUM ledger")
 
 
 def load_bare(trial: Trial, partition: str) -> None:

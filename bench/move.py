@@ -56,12 +56,20 @@ def by_replication(ledger: Ledger) -> Figures:
 
 
 def by_pipes(ledger: Ledger) -> Figures:
+    """The limit that PostgreSQL sets: it has no fence and follows no changes."""
+    cores = os.cpu_count() or 1
     with ledger.trial() as trial:
         start = time.monotonic()
-        alternatives.copy_pipes(trial, os.cpu_count() or 1)
-        took = time.monotonic() - start
+        alternatives.copy_pipes(trial, cores)
+        copied = time.monotonic()
+        if not alternatives.bare_sums_agree(trial, cores):
+            raise AssertionError("the pipes left the two sides different")
+        proved = time.monotonic()
+        alternatives.delete_by_pages(trial.source, cores)
+        end = time.monotonic()
         require_arrived(ledger, trial)
-        return {"COPY pipes: copy, s": took}
+        return {"bare SQL: copy by pipes, s": copied - start, "bare SQL: sums, s": proved - copied,
+                "bare SQL: cleanup, s": end - proved, "bare SQL: whole move, s": end - start}
 
 
 def by_upserts(ledger: Ledger) -> Figures:
@@ -91,8 +99,12 @@ def main() -> None:
         entries = [by_ballast, *(ALTERNATIVES[name] for name in options.beside)]
         report(contest([partial(entry, ledger) for entry in entries], options.runs), {
             "copy, times as fast as replication": ("replication: copy, s", "ballast: copy, s"),
-            "copy, times as fast as COPY pipes": ("COPY pipes: copy, s", "ballast: copy, s"),
+            "copy, times as fast as COPY pipes": ("bare SQL: copy by pipes, s", "ballast: copy, s"),
             "copy, times as fast as upserts": ("upserts: copy, s (scaled)", "ballast: copy, s"),
+            "whole move, times as fast as bare SQL": ("bare SQL: whole move, s",
+                                                      "ballast: whole move, s"),
+            "bare SQL, times as fast as replication": ("replication: whole move, s",
+                                                       "bare SQL: whole move, s"),
             "whole move, times as fast": ("replication: whole move, s", "ballast: whole move, s")})
 
 

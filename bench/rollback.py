@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 from bench.contest import Figures, contest, report
-from bench.ledger import MOVED, MOVED_SQL, Ledger
+from bench.ledger import MOVED, MOVED_SQL, SHAPES, Ledger
 from harness import Lab
 
 
@@ -32,12 +32,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=3_000_000)
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--shape", choices=SHAPES, default="ledger")
     parser.add_argument("--by-ranges", action="store_true", help="with proof_order = keys")
     parser.add_argument("--deletes", action="store_true", help="delete those rows, not update them")
     options = parser.parse_args()
     with Lab(durable=True) as lab:
-        entry = partial(there_and_back, Ledger(lab, options.rows), options.by_ranges,
-                        options.deletes)
+        entry = partial(there_and_back, Ledger(lab, options.rows, options.shape),
+                        options.by_ranges, options.deletes)
         report(contest([entry], options.runs), {"times as fast": ("move, s", "rollback, s")})
 
 

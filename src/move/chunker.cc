@@ -232,7 +232,7 @@ std::string Chunker::pages_left_sql(const MovingTable& table) const {
                             page_of(stretch.start));
     }
   }
-  return fmt::format("(t.tableoid = ANY ('{{{}}}'){})", join(whole_leaves, ","), partial);
+  return fmt::format("({}{})", in_leaves_sql(sql::array(whole_leaves)), partial);
 }
 
 double Chunker::bytes_left() const {

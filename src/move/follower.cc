@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "core/sql_text.h"
-#include "core/text.h"
 
 namespace ballast::move {
 
@@ -32,7 +31,7 @@ std::string Copied::sql(const MovingTable& table) const {
     }
   }
   // IS TRUE keeps the planner from scanning those pages instead of the identity's index.
-  return fmt::format("(t.tableoid = ANY ('{{{}}}'){}) IS TRUE", join(whole_leaves, ","), partial);
+  return fmt::format("({}{}) IS TRUE", in_leaves_sql(sql::array(whole_leaves)), partial);
 }
 
 std::optional<Follower> load_follower(pg::Connection& target, std::int64_t move,

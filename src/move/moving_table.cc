@@ -47,6 +47,11 @@ std::string compared(const std::vector<Column>& columns, std::size_t first, cons
 
 }  // namespace
 
+// In this form the planner expects all rows. Otherwise it weighs each OID for each partition.
+std::string in_leaves_sql(const std::string& oids) {
+  return fmt::format("(nullif(t.tableoid = ANY ({}), false) IS NOT NULL)", sql::literal(oids));
+}
+
 std::string column_list(const std::vector<Column>& columns, const std::string& prefix) {
   std::vector<std::string> names;
   names.reserve(columns.size());

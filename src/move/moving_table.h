@@ -84,6 +84,9 @@ class MovingTable {
   bool binary_ = true;
 };
 
+// The row is in one of these leaves, given as the text of an array of OIDs.
+[[nodiscard]] std::string in_leaves_sql(const std::string& oids);
+
 // `t."a", t."b"`
 [[nodiscard]] std::string column_list(const std::vector<shard::Column>& columns,
                                       const std::string& prefix = "t.");

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "core/sql_text.h"
 #include "move/lanes.h"
 
 namespace ballast::move {
@@ -11,7 +10,7 @@ namespace {
 
 // A table's name may reach others by now: a partition, a child, or one that has taken the name.
 std::string in_known_leaf(const shard::Table& table) {
-  return " AND t.tableoid = ANY (" + sql::literal(shard::leaves_array({&table, 1})) + ")";
+  return " AND " + in_leaves_sql(shard::leaves_array({&table, 1}));
 }
 
 // What a row takes in a copy, roughly: a cap in bytes then means the same here as there.
