@@ -14,6 +14,7 @@ namespace {
 
 constexpr double small_table = 4 << 20;
 constexpr double assumed_rows_per_page = 50;
+constexpr std::int64_t assumed_page_bytes = 12 << 10;  // With its share of the indexes.
 
 struct Size {
   double bytes = 0;
@@ -43,14 +44,15 @@ double estimated_rows(pg::Connection& source, const std::string& from_where) {
 
 std::int64_t page_of(const Bound& bound) { return bound.empty() ? 0 : std::stoll(bound.front()); }
 
-// With its share of the indexes.
-double page_bytes_of(const shard::Leaf& leaf) {
-  return std::max(static_cast<double>(leaf.bytes) / std::max(static_cast<double>(leaf.pages), 1.0),
-                  8192.0);
+// Of a stretch of pages, with the indexes.
+double page_bytes_of(const Stretch& stretch) {
+  const std::int64_t bytes = stretch.leaf->bytes + (stretch.new_pages * assumed_page_bytes);
+  const std::int64_t pages = stretch.leaf->pages + stretch.new_pages;
+  return std::max(static_cast<double>(bytes), 1.0) / std::max(static_cast<double>(pages), 1.0);
 }
 
 Bound end_by_pages(const Stretch& stretch, double& bytes) {
-  const double page_bytes = page_bytes_of(*stretch.leaf);
+  const double page_bytes = page_bytes_of(stretch);
   const std::int64_t count =
       std::max<std::int64_t>(1, std::llround(std::floor(bytes / page_bytes)));
   const std::int64_t end = page_of(stretch.start) + count;
@@ -198,7 +200,7 @@ void Chunker::allow_for_growth(pg::Connection& shard) {
     const std::int64_t more = std::max<std::int64_t>(
         0, sizes[static_cast<int>(index)].integer(0) - stretch->leaf->pages - stretch->new_pages);
     stretch->new_pages += more;
-    stretch->bytes += static_cast<double>(more) * page_bytes_of(*stretch->leaf);
+    stretch->bytes += static_cast<double>(more * assumed_page_bytes);
   }
 }
 

@@ -51,10 +51,12 @@ std::vector<pg::Volume> carry(Lane& lane, const Legs& legs, std::size_t table,
                               const std::function<std::string(const Leg&)>& before,
                               const std::function<void(pg::Volume)>& passed) {
   std::vector<pg::Sink> sinks;
-  for (const Leg* const leg : legs) {
-    sinks.push_back({&lane.target(leg->job), before(*leg) + leg->tables[table].copy_in()});
-  }
+  // It lists the columns for all, so that they are in one order.
   const MovingTable& first = legs.front()->tables[table];
+  for (const Leg* const leg : legs) {
+    sinks.push_back({&lane.target(leg->job),
+                     before(*leg) + first.copy_into(leg->tables[table].target().name.sql())});
+  }
   if (legs.size() == 1) {
     return {pg::pipe_copy(lane.source(), first.copy_out(from_where), *sinks[0].target,
                           sinks[0].copy_in, passed)};

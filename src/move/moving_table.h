@@ -61,7 +61,6 @@ class MovingTable {
   // `route`, if given, comes before the columns: see pg::fan_copy().
   [[nodiscard]] std::string copy_out(const std::string& from_where,
                                      const std::string& route = {}) const;
-  [[nodiscard]] std::string copy_in() const { return copy_into(target_.name.sql()); }
   // `frozen` needs a table that the transaction itself has created.
   [[nodiscard]] std::string copy_into(const std::string& table, bool frozen = false) const;
   // The columns that a copy carries: all but the generated ones.

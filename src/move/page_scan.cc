@@ -25,7 +25,6 @@ PageScan::PageScan(Rounds& rounds, Legs legs, std::span<const std::size_t> table
     blank[index] = {shared_[index].name(), Chunk{}.describe()};
   digests_.assign(legs_.size(), blank);
   rounds_.set_witness(this);
-  job_.begin_scan();
 }
 
 void PageScan::begin_on_source(double most_rows_per_chunk) {
@@ -53,6 +52,7 @@ void PageScan::begin_on_targets() {
 }
 
 void PageScan::run_lanes(const Lanes::Step& step) {
+  if (!std::exchange(running_, true)) job_.begin_scan();
   rounds_.wait_while_held();  // First, since that may take hours.
   for (Reader& reader : readers_) {
     reader.chunker.allow_for_growth(reader.leg ? legs_[*reader.leg]->job.control(Side::target)

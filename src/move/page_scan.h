@@ -84,6 +84,7 @@ class PageScan : Witness {
   std::deque<Reader> readers_;
   double total_bytes_ = 1;
   Lane earlier_;  // Sees each shard as the last round left it.
+  bool running_ = false;
   bool holds_snapshot_ = false;
   std::mutex mutex_;  // Guards the digests, and what the readers have begun.
   std::vector<TableDigests> digests_;

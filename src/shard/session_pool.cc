@@ -9,16 +9,19 @@ namespace ballast::shard {
 
 pg::Connection& SessionPool::on(const Fleet& fleet, const std::string& name) {
   open_at_once(fleet, {name});
-  return sessions_.at(name);
+  return sessions_.at({fleet.id, name});
 }
 
 void SessionPool::open_at_once(const Fleet& fleet, std::vector<std::string> names) {
-  std::erase_if(names, [this](const std::string& name) { return sessions_.contains(name); });
+  std::erase_if(names, [&](const std::string& name) {
+    const auto found = sessions_.find({fleet.id, name});
+    return found != sessions_.end() && found->second.is_open();
+  });
   std::mutex mutex;
   os::in_parallel(names.size(), [&](std::size_t index) {
     pg::Connection session = open(fleet, names[index]);
     const std::scoped_lock lock(mutex);
-    sessions_.emplace(names[index], std::move(session));
+    sessions_.insert_or_assign({fleet.id, names[index]}, std::move(session));
   });
 }
 

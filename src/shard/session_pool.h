@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/fleet.h"
@@ -17,7 +18,8 @@ class SessionPool {
   void open_at_once(const Fleet& fleet, std::vector<std::string> names);
 
  private:
-  std::map<std::string, pg::Connection> sessions_;
+  // By fleet and name, since the two fleets of a rekey may use the same names.
+  std::map<std::pair<std::string, std::string>, pg::Connection> sessions_;
 };
 
 }  // namespace ballast::shard

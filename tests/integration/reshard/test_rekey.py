@@ -266,6 +266,18 @@ def test_a_new_column_under_load_and_the_old_shards_are_emptied(lab, orders):
     fleet.run("plan")
 
 
+def test_a_rollback_tells_old_shards_from_new_ones_of_the_same_names(rehashed):
+    fleet = rehashed
+    fleet.configure({"t": "k"}, key=HASHED, shards="xyz", placement="even", file="new.toml",
+                    extra={"x": {"name": "b"}, "y": {"name": "a"}})
+    before = rows(fleet["a"]) + rows(fleet["b"])
+    fleet.run(*REKEY)
+    fleet.run(*ROLLBACK)
+    fleet.run(*CLEANUP)
+    assert rows(fleet["a"]) + rows(fleet["b"]) == before
+    assert not any(rows(fleet[name]) for name in "xyz")
+
+
 def test_no_row_gets_onto_a_new_shard_before_its_fence(rehashed):
     with frozen_at(rehashed, "rekey.furnished", REKEY) as worker:
         assert not accepts_writes(rehashed["x"])
