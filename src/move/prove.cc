@@ -79,11 +79,12 @@ class Prover {
       // A table that ranges have begun on is finished by ranges.
       const bool begun = !next_bound_.empty();
       const std::vector<std::size_t> unread = next_unread();
+      const auto fitting = begun || rounds_.leaves_outdated()
+                               ? std::span<const std::size_t>()
+                               : fitting_one_scan(unread, tables_, job_);
       if (!begun && unread.empty()) {
         take_compared();
-      } else if (begun || rounds_.leaves_outdated()) {
-        by_ranges(next_table_);
-      } else if (const auto fitting = fitting_one_scan(unread, tables_, job_); fitting.empty()) {
+      } else if (fitting.empty()) {
         by_ranges(next_table_);
       } else {
         by_pages(fitting);

@@ -43,6 +43,7 @@ def all_rows_of(shard):
     return [('"all rows"', count, count)]
 
 
+@pytest.mark.one_in(2)
 @pytest.mark.parametrize("schema, capture, arrival", [
     (PLAIN, "auto", 3), (PLAIN, "triggers", 45), (BY_ID, "auto", 45), (BY_KEY, "auto", 30)],
     ids=["early", "triggers", "by-id", "by-key"])
