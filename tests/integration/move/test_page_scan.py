@@ -105,11 +105,12 @@ def test_an_identity_in_two_spellings_counts_once_among_many_changes(lab):
     fleet = adopt(lab.fleet("a", "b"),
                   "CREATE TABLE t (k bigint, id numeric, v text, PRIMARY KEY (id, k))",
                   "INSERT INTO t SELECT k, id FROM keys, generate_series(1, 110) id"
-                  f" WHERE {IN_RANGE}")
+                  f" WHERE {IN_RANGE} ORDER BY k")
     fleet.set(chunk_size="256kB", round_time="0", lanes=1)
     with intact(fleet):
         with frozen_at(fleet, "chunk-compared", arrival=4) as worker:
-            fleet["a"].sql("UPDATE t SET id = id * 1.0 WHERE id <> 50; UPDATE t SET id = id * 1.0")
+            # Each id then has 300 identities, so a batch of 20,000 ends among those of one.
+            fleet["a"].sql("UPDATE t SET id = id * 1.0; UPDATE t SET id = id * 1.0")
         worker.wait()
         assert proved(fleet) == all_rows_of(fleet["a"])
 
