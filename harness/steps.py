@@ -8,7 +8,8 @@ PUBLISHED = ["map-published", "granted", "granted-durably", "capture-dropped", "
 UNOWNED = ["released", "map-published"]  # Neither shard takes writes for the slice.
 FORWARD = START + COPY + PROOF + CUTOVER + PUBLISHED
 
-RECONCILE = ["recent-copied", "reconcile-mended", "reconcile-chunk", "reconciled"]
+BY_RANGES = ["reconcile-mended", "reconcile-chunk"]
+RECONCILE = ["recent-copied", "differences-copied", *BY_RANGES, "reconciled"]
 ABORT = ["claimed", "reclaimed", "capture-dropped", "chunk-deleted", "aborted"]
 CLEAN = ["claimed", "cleaning", "chunk-deleted", "deleted", "done"]
 
@@ -18,5 +19,5 @@ REBUILD = ["twin-created", "chunk-committed", "index-built", "chunk-compared", "
            "workshop-closed"]
 
 ALL = sorted({*FORWARD, *RECONCILE, *ABORT, *CLEAN, *WHOLE_LOAD, *REBUILD, "leaf-truncated",
-              "chunk-searched", "scan-corrected",
+              "chunk-searched", "scan-corrected", "differences-deleted",
               "queue-trigger", "round-partly-applied", "chunk-half-committed", "reconcile-deleted"})

@@ -56,9 +56,7 @@ void Applier::finish(Changes& changes) {
 void Applier::apply(std::size_t index, IdentitySet& rows, bool complete) {
   Legs followers = following(legs_, index);
   if (followers.empty() || rows.settle() == 0) return;
-  const auto withholds = [index](const Leg* leg) {
-    return leg->withhold && leg->reconciling.contains(index);
-  };
+  const auto withholds = [index](const Leg* leg) { return leg->withheld.contains(index); };
   const auto copy = [&](bool replace, std::size_t since) {
     rows.each_batch(
         [&](const Batch& batch) {

@@ -57,7 +57,9 @@ Bound end_by_pages(const Stretch& stretch, double& bytes) {
       std::max<std::int64_t>(1, std::llround(std::floor(bytes / page_bytes)));
   const std::int64_t end = page_of(stretch.start) + count;
   bytes = static_cast<double>(count) * page_bytes;
-  return end >= stretch.leaf->pages + stretch.new_pages ? Bound{} : Bound{std::to_string(end)};
+  const bool last = end >= stretch.leaf->pages + stretch.new_pages ||
+                    (!stretch.stop.empty() && end >= page_of(stretch.stop));
+  return last ? stretch.stop : Bound{std::to_string(end)};
 }
 
 Bound end_by_identity(const Stretch& stretch, double bytes, pg::Connection& source) {
@@ -121,6 +123,12 @@ std::vector<Stretch> by_pages(const MovingTable& table, const shard::Table& side
   return stretches;
 }
 
+Stretch pages_before(Stretch whole, const Bound& stop) {
+  whole.bytes = std::min(whole.bytes, static_cast<double>(page_of(stop)) * page_bytes_of(whole));
+  whole.stop = stop;
+  return whole;
+}
+
 Stretch by_identity(const MovingTable& table, pg::Connection& source) {
   const Size size = size_of(table.source());
   if (!table.index_reaches_slice() || size.bytes <= small_table) {
@@ -178,7 +186,7 @@ std::optional<Chunk> Chunker::next(pg::Connection& source, const ChunkLimit& lim
   chunk.bytes = bytes;
   stretch.start = chunk.end;
   stretch.bytes = std::max(0.0, stretch.bytes - bytes);
-  if (chunk.end.empty()) ++current_;
+  if (chunk.end == stretch.stop) ++current_;
   return chunk;
 }
 
@@ -187,7 +195,9 @@ void Chunker::allow_for_growth(pg::Connection& shard) {
   std::vector<Stretch*> growing;
   std::vector<std::string> oids;
   for (Stretch& stretch : std::span(stretches_).subspan(current_)) {
-    if (stretch.leaf == nullptr || page_of(stretch.start) > stretch.leaf->pages) continue;
+    if (stretch.leaf == nullptr || !stretch.stop.empty() ||
+        page_of(stretch.start) > stretch.leaf->pages)
+      continue;
     growing.push_back(&stretch);
     oids.push_back(std::to_string(stretch.leaf->oid));
   }
@@ -206,7 +216,7 @@ void Chunker::allow_for_growth(pg::Connection& shard) {
 
 void Chunker::finished(const Chunk& chunk, Seconds took) {
   // A last chunk may be nearly empty, so its speed says little.
-  if (chunk.end.empty()) return;
+  if (chunk.end == chunk.stretch.stop) return;
   const std::scoped_lock lock(mutex_);
   speeds_.at(chunk.stretch.leaf != nullptr ? 1 : 0).observe(chunk.bytes, took);
 }

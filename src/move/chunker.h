@@ -29,11 +29,12 @@ struct Stretch {
   // No index gives its rows in order, so each chunk reads all of them to find its own.
   bool rereads = false;
   std::int64_t new_pages = 0;  // Since the leaf was described.
+  Bound stop;                  // The page before which it ends, if not at the leaf's end.
 };
 
 struct Chunk {
   Stretch stretch;
-  Bound end;  // Empty for the last chunk of its stretch.
+  Bound end;  // For the last chunk of its stretch, that one's stop.
   double bytes = 0;
   Clock::time_point began = Clock::now();  // Before the search for its end.
 
@@ -50,6 +51,8 @@ struct Chunk {
 
 // One stretch for each leaf of a side of the table.
 [[nodiscard]] std::vector<Stretch> by_pages(const MovingTable& table, const shard::Table& side);
+// The part of a whole leaf's stretch that comes before a page.
+[[nodiscard]] Stretch pages_before(Stretch whole, const Bound& stop);
 // The whole table in identity order, as one chunk if it has no ordered column.
 [[nodiscard]] Stretch by_identity(const MovingTable& table, pg::Connection& source);
 // By identity where an index reaches a small slice cheaply, otherwise by pages.

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "core/sql_text.h"
 #include "move/row_list.h"
 #include "os/fault.h"
 #include "os/parallel.h"
@@ -26,8 +27,7 @@ class SortedHashes {
  public:
   SortedHashes(const MovingTable& table, const Selection& rows)
       : columns_(table.identity().size()) {
-    const std::string query = fmt::format("SELECT {}, {} {}", table.row_hash(),
-                                          column_list(table.identity()), rows.from_where);
+    const std::string query = fmt::format("SELECT {} {}", listed_columns(table), rows.from_where);
     rows.connection.execute(
         fmt::format("{} COPY ({} LIMIT {}) TO STDOUT", rows.begin, query, most_listed_rows));
     const auto has_room = [this] {
@@ -88,8 +88,11 @@ std::string sums_sql(const MovingTable& table, const std::string& from_where,
 }  // namespace
 
 std::string digest_sql(const MovingTable& table, const std::string& from_where,
-                       const std::string& also) {
-  return sums_sql(table, from_where, "", also);
+                       const std::string& sought) {
+  return sums_sql(table, from_where, "",
+                  sought.empty() ? "NULL"
+                                 : fmt::format("array_agg({}::text) FILTER (WHERE {})",
+                                               table.identity_array(), sought));
 }
 
 std::string source_digest_sql(const Legs& legs, std::size_t table, const std::string& from_where) {
@@ -104,6 +107,12 @@ std::vector<Digest> read_digests(const pg::Result& result, std::size_t routes) {
   return digests;
 }
 
+IdentitySet read_sought(const pg::Result& result) {
+  IdentitySet rows;
+  for (const std::string& identity : result[0].array(3)) rows.add(sql::parse_array(identity));
+  return rows;
+}
+
 Digest read_target_digest(pg::Connection& target, const Chunk& chunk) {
   return read_digests(
              target.execute(digest_sql(*chunk.stretch.table, chunk.from_where(Side::target))))
@@ -115,6 +124,10 @@ void pay_for_comparing(Throttle& throttle, Chunker& chunker, const Chunk& chunk)
   chunker.finished(chunk, took);
   throttle.spend({0, 0, took});
   os::fault_point("chunk-compared");
+}
+
+std::string listed_columns(const MovingTable& table) {
+  return table.row_hash() + ", " + column_list(table.identity());
 }
 
 Compared compare_rows(const MovingTable& table, const Selection& source, const Selection& target,

@@ -69,26 +69,26 @@ class Copier {
     Chunker chunker(remaining(chunk_bytes), chunk_bytes);
     const double total_bytes = std::max(total_bytes_, 1.0);
     while (!chunker.exhausted()) {
-      rounds_.wait_while_held();  // First, since that may take hours.
-      chunker.allow_for_growth(job_.control(Side::source));
-      rounds_.run_lanes([&](Lane& lane) {
-        if (chunker.exhausted()) return false;
-        lane.connect(legs_.front()->job);
-        ChunkLimit limit = job_.throttle().chunk_limit();
-        if (job_.throttle().has_room()) limit.time *= 2;  // Larger chunks sort to more effect.
-        const std::optional<Chunk> chunk = chunker.next(lane.source(), limit);
-        if (!chunk) return false;
-        const auto index = static_cast<std::size_t>(chunk->stretch.table - tables_.data());
-        Seconds slept{};
-        const std::vector<pg::Volume> volumes = copy(lane, legs_, index, *chunk, slept);
-        chunker.finished(*chunk, chunk->age() - slept);
-        if (!commit_in_turn(lane, legs_, index, *chunk, volumes)) return false;
-        for (const Leg* const leg : legs_)
-          leg->job.set_fraction(1 - chunker.bytes_left() / total_bytes);
-        const bool sound = sample(lane, index, *chunk);
-        job_.throttle().spend({0, 0, chunk->age() - slept});
-        return sound;
-      });
+      rounds_.run_lanes(
+          [&](Lane& lane) {
+            if (chunker.exhausted()) return false;
+            lane.connect(legs_.front()->job);
+            ChunkLimit limit = job_.throttle().chunk_limit();
+            if (job_.throttle().has_room()) limit.time *= 2;  // Larger chunks sort to more effect.
+            const std::optional<Chunk> chunk = chunker.next(lane.source(), limit);
+            if (!chunk) return false;
+            const auto index = static_cast<std::size_t>(chunk->stretch.table - tables_.data());
+            Seconds slept{};
+            const std::vector<pg::Volume> volumes = copy(lane, legs_, index, *chunk, slept);
+            chunker.finished(*chunk, chunk->age() - slept);
+            if (!commit_in_turn(lane, legs_, index, *chunk, volumes)) return false;
+            for (const Leg* const leg : legs_)
+              leg->job.set_fraction(1 - chunker.bytes_left() / total_bytes);
+            const bool sound = sample(lane, index, *chunk);
+            job_.throttle().spend({0, 0, chunk->age() - slept});
+            return sound;
+          },
+          [&] { chunker.allow_for_growth(job_.control(Side::source)); });
       if (mismatched_ != nullptr) fail_proof(rounds_, *mismatched_, mismatch_);
     }
   }

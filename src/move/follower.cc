@@ -34,6 +34,16 @@ std::string Copied::sql(const MovingTable& table) const {
   return fmt::format("({}{}) IS TRUE", in_leaves_sql(sql::array(whole_leaves)), partial);
 }
 
+std::vector<Stretch> Copied::among(std::vector<Stretch> leaves) const {
+  if (bounds.contains(0)) return leaves;
+  std::erase_if(leaves, [this](const Stretch& whole) { return !bounds.contains(whole.leaf->oid); });
+  for (Stretch& whole : leaves) {
+    if (const Bound& bound = bounds.at(whole.leaf->oid); !bound.empty())
+      whole = pages_before(whole, bound);
+  }
+  return leaves;
+}
+
 std::optional<Follower> load_follower(pg::Connection& target, std::int64_t move,
                                       const std::vector<ShardedTable>& tables) {
   const std::vector<pg::Result> results = target.execute_all(fmt::format(

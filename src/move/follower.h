@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "move/moving_table.h"
+#include "move/chunker.h"
 #include "pg/copy.h"
 #include "pg/durability.h"
 
@@ -19,6 +19,8 @@ struct Copied {
   [[nodiscard]] bool complete(const MovingTable& table) const;
   // The condition, on the source, that a row is among those copied so far.
   [[nodiscard]] std::string sql(const MovingTable& table) const;
+  // What is left of stretches of whole leaves without the pages that are known not to be copied.
+  [[nodiscard]] std::vector<Stretch> among(std::vector<Stretch> leaves) const;
 };
 
 // The target's record of how far it has followed the source: ballast.follower and ballast.copied.

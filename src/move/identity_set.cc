@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 #include <utility>
 
 #include "core/sql_text.h"
@@ -19,6 +20,10 @@ void IdentitySet::add(std::span<const std::string_view> values) {
   std::string row;
   pack(values, row);
   add_packed(row);
+}
+
+void IdentitySet::add(const std::vector<std::string>& values) {
+  add(std::vector<std::string_view>(std::from_range, values));
 }
 
 void IdentitySet::add(const IdentitySet& other) {
@@ -50,6 +55,15 @@ std::size_t IdentitySet::settle() {
 }
 
 bool IdentitySet::fits_one_batch() const { return starts_.size() <= batch_rows; }
+
+std::vector<IdentitySet> IdentitySet::split(std::size_t most_rows) const {
+  std::vector<IdentitySet> parts;
+  for (const auto some : starts_ | std::views::chunk(most_rows)) {
+    IdentitySet& part = parts.emplace_back();
+    for (const std::uint32_t start : some) part.add_packed(row_at(start));
+  }
+  return parts;
+}
 
 void IdentitySet::each_batch(const std::function<void(const Batch&)>& visit, std::size_t since,
                              std::size_t most_rows) const {

@@ -19,6 +19,7 @@ class IdentitySet {
   static constexpr std::size_t batch_rows = 20000;
 
   void add(std::span<const std::string_view> values);
+  void add(const std::vector<std::string>& values);
   void add(const IdentitySet& other);
   // Takes a row as pack() wrote it.
   void add_packed(std::string_view row);
@@ -36,6 +37,8 @@ class IdentitySet {
   void each_batch(const std::function<void(const Batch&)>& visit, std::size_t since = 0,
                   std::size_t most_rows = batch_rows) const;
   [[nodiscard]] bool fits_one_batch() const;
+  // After settle(): the rows in order, so many to a set.
+  [[nodiscard]] std::vector<IdentitySet> split(std::size_t most_rows) const;
 
  private:
   [[nodiscard]] std::string_view row_at(std::uint32_t start) const;

@@ -100,6 +100,9 @@ class Job {
   void begin_scan() { ++scans_cut_short_; }
   void end_scan() { scans_cut_short_ = 0; }
   [[nodiscard]] int scans_cut_short() const { return scans_cut_short_; }
+  // How often the present comparison has begun again because a stale row was in the way.
+  [[nodiscard]] int clashes() const { return clashes_; }
+  void set_clashes(int count) { clashes_ = count; }
 
  private:
   struct Session {
@@ -120,6 +123,7 @@ class Job {
   std::optional<Session> target_;
   int kept_pid_ = 0;
   int scans_cut_short_ = 0;
+  int clashes_ = 0;
   bool ownerless_ = false;
   std::atomic<std::int64_t> progress_ = 0;
 };

@@ -24,8 +24,9 @@ struct Leg {
   ConstraintProbes constraints;
   // Rounds leave unsure tables alone until they are being reconciled.
   std::set<std::size_t> reconciling;
-  // While this is set, rounds only delete the changed rows of those, and hand them to it. Stale
-  // rows could clash with them.
+  // Rounds only delete the changed rows of these, and hand them to `withhold`. Stale rows could
+  // clash with them.
+  std::set<std::size_t> withheld;
   std::function<void(std::size_t table, const IdentitySet&)> withhold;
   // Tables that reconciling found equal after its repairs, and how long that took. The proof need
   // not read their ranges again.

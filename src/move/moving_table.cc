@@ -120,6 +120,13 @@ bool MovingTable::key_is_indexed() const {
 
 std::string MovingTable::key() const { return source_.key_sql("t."); }
 
+std::string MovingTable::identity_array() const {
+  std::vector<std::string> texts;
+  texts.reserve(identity_.size());
+  for (const Column& column : identity_) texts.push_back("format('%s', " + reference(column) + ")");
+  return "ARRAY[" + join(texts, ", ") + "]";
+}
+
 std::string MovingTable::from(Side side) const {
   return "FROM " + (side == Side::source ? source_ : target_).name.sql() + " t";
 }

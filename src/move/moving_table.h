@@ -43,6 +43,8 @@ class MovingTable {
   [[nodiscard]] bool index_reaches_slice() const { return reachable_ && key_is_indexed(); }
 
   [[nodiscard]] std::string key() const;
+  // The row's identity, as an array of text.
+  [[nodiscard]] std::string identity_array() const;
   [[nodiscard]] std::string from(Side side = Side::source) const;
   // I3: the row is in the slice. The second form keeps the planner from scanning by the slice.
   [[nodiscard]] const std::string& in_slice() const { return slice_sql_; }

@@ -11,26 +11,24 @@
 
 namespace ballast::move {
 
-using catalog::Digest;
-
-PageScan::PageScan(Rounds& rounds, Legs legs, std::span<const std::size_t> tables)
+PageScan::PageScan(Rounds& rounds, Tally& tally, const std::vector<MovingTable>& shared,
+                   std::span<const std::size_t> tables)
     : rounds_(rounds),
       job_(rounds.job()),
-      legs_(std::move(legs)),
-      shared_(shared_tables(legs_)),
+      tally_(tally),
+      legs_(tally.legs()),
+      shared_(shared),
       tables_(tables),
       earlier_(job_) {
-  TableDigests blank;
-  for (const std::size_t index : tables_)
-    blank[index] = {shared_[index].name(), Chunk{}.describe()};
-  digests_.assign(legs_.size(), blank);
   rounds_.set_witness(this);
 }
 
 void PageScan::begin_on_source(double most_rows_per_chunk) {
   std::vector<Stretch> pages;
-  for (const std::size_t index : tables_)
-    pages.append_range(reached_pages(legs_, Side::source, shared_[index], shared_[index].source()));
+  for (const std::size_t index : tables_) {
+    pages.append_range(legs_.front()->follower.copied[index].among(
+        reached_pages(legs_, Side::source, shared_[index], shared_[index].source())));
+  }
   total_bytes_ += bytes_of(pages);
   readers_.emplace_back(std::nullopt, std::move(pages), job_.chunk_bytes(), most_rows_per_chunk);
 }
@@ -53,12 +51,12 @@ void PageScan::begin_on_targets() {
 
 void PageScan::run_lanes(const Lanes::Step& step) {
   if (!std::exchange(running_, true)) job_.begin_scan();
-  rounds_.wait_while_held();  // First, since that may take hours.
-  for (Reader& reader : readers_) {
-    reader.chunker.allow_for_growth(reader.leg ? legs_[*reader.leg]->job.control(Side::target)
-                                               : job_.control(Side::source));
-  }
-  rounds_.run_lanes(step);
+  rounds_.run_lanes(step, [this] {
+    for (Reader& reader : readers_) {
+      reader.chunker.allow_for_growth(reader.leg ? legs_[*reader.leg]->job.control(Side::target)
+                                                 : job_.control(Side::source));
+    }
+  });
 }
 
 std::optional<PageScan::Piece> PageScan::next(Lane& lane) {
@@ -77,14 +75,14 @@ std::optional<PageScan::Piece> PageScan::next(Lane& lane) {
   return Piece{reader.leg, table, std::move(*chunk)};
 }
 
-std::vector<Digest> PageScan::read(Lane& lane, const Piece& piece) const {
-  return read_digests(
-      session(lane, piece.leg).execute(sums_sql(piece.leg, piece.table, piece.chunk.from_where())),
-      legs_.size());
+IdentitySet PageScan::read(Lane& lane, const Piece& piece, const std::string& sought) {
+  Tally::Rows rows = copied_rows(piece.leg, piece.table, piece.chunk.from_where());
+  rows.sought = sought;
+  tally_.ask(session(lane, piece.leg), rows);
+  return tally_.count(session(lane, piece.leg), rows);
 }
 
-void PageScan::finish(const Piece& piece, const std::vector<Digest>& found) {
-  add(piece.leg, piece.table, found);
+void PageScan::finish(const Piece& piece) {
   pay_for_comparing(job_.throttle(), std::ranges::find(readers_, piece.leg, &Reader::leg)->chunker,
                     piece.chunk);
 }
@@ -121,11 +119,8 @@ void PageScan::round_applied(Lane& lane, Changes& changes) {
 }
 
 void PageScan::round_ending(const std::string& join_snapshot) {
-  holds_snapshot_ = !exhausted() || readers_.size() <= legs_.size();
-  if (!holds_snapshot_) {
-    job_.end_scan();
-    return;
-  }
+  holds_snapshot_ = !exhausted() || readers_.size() <= legs_.size() || outlasts_pages_;
+  if (!holds_snapshot_) return;
   // It takes no lock yet, so DDL can have its turn between rounds.
   earlier_.source().execute(join_snapshot);
   for (const Leg* const leg : legs_) earlier_.target(leg->job);
@@ -139,30 +134,21 @@ void PageScan::correct(const Reader& reader, Lane& lane, std::size_t table,
   pg::Connection& before = session(earlier_, reader.leg);
   pg::Connection& after = session(lane, reader.leg);
   const auto count_again = [&](const Batch& batch) {
-    const std::string query = sums_sql(reader.leg, table,
-                                       fmt::format("{} WHERE {} AND {} IS FALSE", moving.from(side),
-                                                   moving.among(batch), pages_left));
-    before.send(query);
-    const std::vector<Digest> now = read_digests(after.execute(query), legs_.size());
-    const std::vector<Digest> then = read_digests(before.receive().back(), legs_.size());
-    add(reader.leg, table,
-        std::views::zip_transform(std::minus(), now, then) | std::ranges::to<std::vector>());
+    const Tally::Rows now =
+        copied_rows(reader.leg, table,
+                    fmt::format("{} WHERE {} AND {} IS FALSE", moving.from(side),
+                                moving.among(batch), pages_left));
+    Tally::Rows then = now;
+    then.gone = true;
+    tally_.ask(before, then);
+    tally_.ask(after, now);
+    tally_.count(before, then);
+    tally_.count(after, now);
   };
   // Under two spellings of its identity, a row would count in two batches.
   rows.each_batch(count_again, 0,
                   moving.identity_has_one_spelling() ? IdentitySet::batch_rows : SIZE_MAX);
   os::fault_point("scan-corrected");
-}
-
-void PageScan::add(std::optional<std::size_t> leg, std::size_t table,
-                   const std::vector<Digest>& found) {
-  const std::scoped_lock lock(mutex_);
-  if (leg) {
-    digests_[*leg].at(table).target += found.front();
-    return;
-  }
-  for (const auto [digests, more] : std::views::zip(digests_, found))
-    digests.at(table).source += more;
 }
 
 const std::vector<MovingTable>& PageScan::tables_of(std::optional<std::size_t> leg) const {
@@ -173,10 +159,12 @@ pg::Connection& PageScan::session(Lane& lane, std::optional<std::size_t> leg) co
   return leg ? lane.target(legs_[*leg]->job) : lane.source();
 }
 
-std::string PageScan::sums_sql(std::optional<std::size_t> leg, std::size_t table,
-                               const std::string& from_where) const {
-  return leg ? digest_sql(legs_[*leg]->tables[table], from_where)
-             : source_digest_sql(legs_, table, from_where);
+// Several legs are only scanned together once all is copied.
+Tally::Rows PageScan::copied_rows(std::optional<std::size_t> leg, std::size_t table,
+                                  const std::string& from_where) const {
+  if (leg) return {leg, table, from_where};
+  return {leg, table,
+          from_where + " AND " + legs_.front()->follower.copied[table].sql(shared_[table])};
 }
 
 double PageScan::bytes_left() const {

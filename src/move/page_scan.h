@@ -9,14 +9,15 @@
 
 #include "move/chunker.h"
 #include "move/rounds.h"
+#include "move/tally.h"
 
 namespace ballast::move {
 
-// Digests of whole tables, read in the order of their pages over any number of rounds. Unlike key
-// order, that reads each page once.
+// Reads whole tables into a tally, in the order of their pages, over any number of rounds. Unlike
+// key order, that reads each page once. On the source it takes only what is copied so far.
 //
 // Rows move between pages meanwhile, and differently on each shard. So after each round, a shard's
-// digest is that of its current rows on the pages read so far: the round's changed rows there are
+// tally is that of its current rows on the pages read so far: the round's changed rows there are
 // taken out as they were, and put in as they are. For that, the source's snapshot stays open until
 // the next round has been applied. Nothing of this can be stored, so a scan lasts for one attempt.
 class PageScan : Witness {
@@ -28,8 +29,9 @@ class PageScan : Witness {
     Chunk chunk;
   };
 
-  // Rounds must be following those tables.
-  PageScan(Rounds& rounds, Legs legs, std::span<const std::size_t> tables);
+  // Rounds must be following those tables. `shared` are the shared_tables() of the tally's legs.
+  PageScan(Rounds& rounds, Tally& tally, const std::vector<MovingTable>& shared,
+           std::span<const std::size_t> tables);
   ~PageScan() override { rounds_.set_witness(nullptr); }
   PageScan(const PageScan&) = delete;
   PageScan& operator=(const PageScan&) = delete;
@@ -37,20 +39,20 @@ class PageScan : Witness {
   // Each is called once, between rounds. Until then, anything may change that side's rows.
   void begin_on_source(double most_rows_per_chunk = HUGE_VAL);
   void begin_on_targets();
+  // The tally stays current after the last page, until the scan is destroyed.
+  void outlast_pages() { outlasts_pages_ = true; }
 
   // As Rounds::run_lanes(). A step must finish the piece that it takes.
   void run_lanes(const Lanes::Step& step);
   std::optional<Piece> next(Lane& lane);
-  // On the source, a digest for each leg.
-  [[nodiscard]] std::vector<catalog::Digest> read(Lane& lane, const Piece& piece) const;
-  // Also pays the throttle for the piece.
-  void finish(const Piece& piece, const std::vector<catalog::Digest>& found);
+  // Counts it, and gives those of its rows that meet the condition `sought`, if there is one.
+  IdentitySet read(Lane& lane, const Piece& piece, const std::string& sought = {});
+  // Pays the throttle for the piece.
+  void finish(const Piece& piece);
 
   // Both are about the sides that have begun.
   [[nodiscard]] bool exhausted() const;
   [[nodiscard]] double fraction() const;
-
-  [[nodiscard]] const TableDigests& digests(std::size_t leg) const { return digests_[leg]; }
 
  private:
   struct Reader {
@@ -67,18 +69,17 @@ class PageScan : Witness {
   void round_applied(Lane& lane, Changes& changes) override;
   void round_ending(const std::string& join_snapshot) override;
   void correct(const Reader& reader, Lane& lane, std::size_t table, const IdentitySet& rows);
-  void add(std::optional<std::size_t> leg, std::size_t table,
-           const std::vector<catalog::Digest>& found);
   [[nodiscard]] const std::vector<MovingTable>& tables_of(std::optional<std::size_t> leg) const;
   pg::Connection& session(Lane& lane, std::optional<std::size_t> leg) const;
-  [[nodiscard]] std::string sums_sql(std::optional<std::size_t> leg, std::size_t table,
-                                     const std::string& from_where) const;
+  [[nodiscard]] Tally::Rows copied_rows(std::optional<std::size_t> leg, std::size_t table,
+                                        const std::string& from_where) const;
   [[nodiscard]] double bytes_left() const;
 
   Rounds& rounds_;
   Job& job_;
-  Legs legs_;
-  std::vector<MovingTable> shared_;
+  Tally& tally_;
+  const Legs& legs_;
+  const std::vector<MovingTable>& shared_;
   std::span<const std::size_t> tables_;
   std::deque<shard::Table> described_;  // The targets' tables, which their chunks point into.
   std::deque<Reader> readers_;
@@ -86,8 +87,8 @@ class PageScan : Witness {
   Lane earlier_;  // Sees each shard as the last round left it.
   bool running_ = false;
   bool holds_snapshot_ = false;
-  std::mutex mutex_;  // Guards the digests, and what the readers have begun.
-  std::vector<TableDigests> digests_;
+  bool outlasts_pages_ = false;
+  std::mutex mutex_;  // Guards what the readers have begun.
 };
 
 }  // namespace ballast::move

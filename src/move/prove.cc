@@ -127,22 +127,24 @@ class Prover {
   void by_pages(std::span<const std::size_t> tables) {
     double bytes = 0;
     for (const std::size_t index : tables) bytes += weight(index);
-    PageScan scan(rounds_, legs_, tables);
+    Tally tally(legs_, tables);
+    PageScan scan(rounds_, tally, tables_, tables);
     scan.begin_on_source();
     scan.begin_on_targets();
     while (!scan.exhausted()) {
       scan.run_lanes([&](Lane& lane) {
         const std::optional<PageScan::Piece> piece = scan.next(lane);
         if (!piece) return false;
-        const std::vector<Digest> found = scan.read(lane, *piece);
+        scan.read(lane, *piece);
         if (piece->leg) probe(lane, passes_[*piece->leg], piece->table, piece->chunk);
-        scan.finish(*piece, found);
+        scan.finish(*piece);
         report(bytes * scan.fraction());
         return true;
       });
     }
+    job_.end_scan();
     for (const auto [place, pass] : std::views::enumerate(passes_))
-      pass.chunks.assign_range(scan.digests(place) | std::views::values);
+      pass.chunks.assign_range(tally.digests(place) | std::views::values);
     next_table_ += tables.size();
     done_bytes_ += bytes;
     record();

@@ -17,14 +17,10 @@ std::string queue_name(const Job& job) {
 
 // The queue is bounded even with no worker: when full it stops, and sets the sequence NAME_full.
 std::string enqueue_sql(const Job& job, const MovingTable& table, std::size_t index) {
-  std::vector<std::string> values;
-  for (const shard::Column& column : table.identity()) {
-    values.push_back(fmt::format("format('%s', t.{})", sql::identifier(column.name)));
-  }
   return fmt::format(
       "IF pg_relation_size('{0}') > {1} THEN PERFORM setval('{0}_full', 1);"
-      " ELSE INSERT INTO {0} (part, identity) VALUES ({2}, ARRAY[{3}]); END IF;",
-      queue_name(job), job.settings().bytes(setting::wal_budget), index, join(values, ", "));
+      " ELSE INSERT INTO {0} (part, identity) VALUES ({2}, {3}); END IF;",
+      queue_name(job), job.settings().bytes(setting::wal_budget), index, table.identity_array());
 }
 
 class QueueCapture : public Capture {
@@ -49,8 +45,7 @@ class QueueCapture : public Capture {
       if (bytes > budget_) {
         changes.lost.insert(table);
       } else {
-        const std::vector<std::string> values = row->array(1);
-        changes.rows.at(table).add(std::vector<std::string_view>(values.begin(), values.end()));
+        changes.rows.at(table).add(row->array(1));
       }
     }
   }

@@ -1,10 +1,8 @@
 #pragma once
 
 #include <mutex>
-#include <vector>
+#include <string>
 
-#include "catalog/proofs.h"
-#include "move/chunker.h"
 #include "move/leg.h"
 
 // What a rollback's old copy lacks is mostly the rows written since the switch, and their xmin
@@ -12,7 +10,9 @@
 // comparison can say that the copy is whole again.
 namespace ballast::move {
 
-// The move is a rollback, and nothing has been done about its old copy yet.
+// The move is a rollback that has found its whole slice on the target.
+[[nodiscard]] bool has_old_copy(const Leg& leg);
+// Nothing has been done about that copy yet.
 [[nodiscard]] bool starts_from_old_copy(const Leg& leg);
 
 // A sample of the old copy has a row that the source lacks, so recent rows alone will not mend it.
@@ -23,22 +23,8 @@ namespace ballast::move {
 // following their tables.
 [[nodiscard]] std::string recent_rows_sql(Job& job);
 
-// Few enough of them for one statement on the target, and for the cap.
-struct RecentRows {
-  std::size_t table = 0;
-  IdentitySet rows;
-};
-
-struct SearchedChunk {
-  catalog::Digest digest;  // Of all its rows on the source.
-  std::vector<RecentRows> recent;
-};
-
-// One scan finds both. All of the chunk's identities must fit in memory.
-[[nodiscard]] SearchedChunk search_chunk(Lane& lane, const Leg& leg, std::size_t table,
-                                         const Chunk& chunk, const std::string& recent);
-
-// Copies them again, and counts them as repaired. `mutex` guards the leg.
-pg::Volume copy_again(Lane& lane, Leg& leg, RecentRows recent, std::mutex& mutex);
+// Copies one of parts_to_repair() again, and counts it as repaired. `mutex` guards the leg.
+pg::Volume copy_recent(Lane& lane, Leg& leg, std::size_t table, IdentitySet rows,
+                       std::mutex& mutex);
 
 }  // namespace ballast::move

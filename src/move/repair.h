@@ -1,5 +1,8 @@
 #pragma once
 
+#include <mutex>
+#include <vector>
+
 #include "move/identity_set.h"
 #include "move/leg.h"
 
@@ -9,10 +12,20 @@ namespace ballast::move {
 
 inline constexpr const char* begin_repair_on_source_sql = "SAVEPOINT chunk;";
 
-// Both take settled rows.
-void delete_rows(Lane& lane, const Leg& leg, std::size_t table, const IdentitySet& rows);
+void begin_repair(Lane& lane, const Job& job);
+
+// All take settled rows. The first gives the digest of what it deleted, and the last does the work
+// of both the others.
+catalog::Digest delete_rows(Lane& lane, const Leg& leg, std::size_t table, const IdentitySet& rows);
+pg::Volume copy_rows(Lane& lane, Leg& leg, std::size_t table, const IdentitySet& rows);
 pg::Volume replace_rows(Lane& lane, Leg& leg, std::size_t table, const IdentitySet& rows);
 
 void end_repair(Lane& lane, const Job& job, const std::string& last_on_target = {});
+// The same, and counts so many rows as repaired. `mutex` guards the leg.
+void end_counted_repair(Lane& lane, Leg& leg, std::size_t rows, std::mutex& mutex);
+
+// Cuts rows into parts that are small enough for one statement on the target, and for the cap.
+[[nodiscard]] std::vector<IdentitySet> parts_to_repair(IdentitySet rows, const MovingTable& table,
+                                                       Job& job);
 
 }  // namespace ballast::move

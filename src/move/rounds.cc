@@ -51,8 +51,9 @@ void Rounds::run(const std::function<void(Lane&)>& inspect) {
   close_snapshot();
 }
 
-void Rounds::run_lanes(const Lanes::Step& step) {
+void Rounds::run_lanes(const Lanes::Step& step, const std::function<void()>& prepare) {
   wait_while_held();
+  if (prepare) prepare();
   follow(true);
   lanes_.run(join_snapshot_ + lock_sql(job_.tables(), "NOWAIT"),
              job_.settings().duration(setting::round_time), [&](Lane& lane) {
@@ -166,9 +167,10 @@ pg::Result Rounds::open_snapshot(const Legs& legs, bool exported) {
     if (error.sqlstate() == "42P01" || error.sqlstate() == "3F000") throw Restart(error.what());
     throw;
   }
-  // A comparison would start again from its first row, and its ranges do not go by leaves.
-  const bool comparing =
-      std::ranges::any_of(legs, [](const Leg* leg) { return !leg->reconciling.empty(); });
+  // A comparison by ranges would start again from its first row, and does not go by leaves.
+  const bool comparing = witness_ == nullptr && std::ranges::any_of(legs, [](const Leg* leg) {
+                           return !leg->reconciling.empty();
+                         });
   const std::string source_layout = source[source.size() - 2][0].text(0);
   for (std::size_t index = 0; index < legs.size(); ++index) {
     Leg& leg = *legs[index];

@@ -55,8 +55,9 @@ class Rounds {
   // One round; then `inspect`, if given, while its snapshot is open and the targets stand still.
   void run(const std::function<void(Lane&)>& inspect = {});
   // One round, then chunks under its snapshot for up to round_time, or until changes pile up. While
-  // the move is held, it first waits, and goes on running rounds.
-  void run_lanes(const Lanes::Step& step);
+  // the move is held, it first waits, and goes on running rounds. `prepare` comes after that, which
+  // may take hours.
+  void run_lanes(const Lanes::Step& step, const std::function<void()>& prepare = {});
   void wait_while_held();
   // It hears of every round but a last one, until it is replaced or null.
   void set_witness(Witness* witness) { witness_ = witness; }

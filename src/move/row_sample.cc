@@ -16,10 +16,7 @@ std::string sampled_pages(const MovingTable& table, Side side) {
 }
 
 void add_identities(const pg::Result& result, IdentitySet& rows) {
-  for (const pg::Row row : result) {
-    const std::vector<std::string> values = row.texts();
-    rows.add(std::vector<std::string_view>(std::from_range, values));
-  }
+  for (const pg::Row row : result) rows.add(row.texts());
 }
 
 }  // namespace ballast::move

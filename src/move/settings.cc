@@ -47,6 +47,9 @@ const Setting chunk_size{"chunk_size", "64MB", check_budget,
                          "The most of a table, with its indexes, that one chunk reads"};
 const Setting claim_lease{"claim_lease", "15s", check_wait,
                           "How long a silent worker keeps its claim on a move"};
+const Setting compare_budget{
+    "compare_budget", "256MB", check_budget,
+    "Memory for finding the rows that differ in a large copy; past it a move compares by keys"};
 const Setting dirty_budget{"dirty_budget", "24MB", check_budget,
                            "Memory for changed rows' identities; past it a move reconciles"};
 const Setting double_read_window{"double_read_window", "5s", Setting::duration,
@@ -56,8 +59,9 @@ const Setting grace{"grace", "24h", Setting::duration,
 const Setting lanes{"lanes", "4", check_lanes, "The most chunks that one move works on at once"};
 const Setting pause_limit{"pause_limit", "1s", check_wait,
                           "The longest that one try at a cutover makes the slice's writers wait"};
-const Setting proof_order{"proof_order", "pages", check_proof_order,
-                          "How a proof reads a table: pages is quickest, and keys can be resumed"};
+const Setting proof_order{
+    "proof_order", "pages", check_proof_order,
+    "How a proof or a comparison reads a table: pages is quickest, and keys can be resumed"};
 const Setting retry_limit{"retry_limit", "60s", Setting::duration,
                           "How long a move retries passing failures before it stops"};
 const Setting round_time{"round_time", "5s", check_round_time,

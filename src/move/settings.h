@@ -7,6 +7,7 @@ namespace ballast::move::setting {
 extern const Setting capture;
 extern const Setting chunk_size;
 extern const Setting claim_lease;
+extern const Setting compare_budget;
 extern const Setting dirty_budget;
 extern const Setting double_read_window;
 extern const Setting grace;

@@ -47,6 +47,7 @@ def test_killed_then_aborted(fleet, step):
 @pytest.mark.one_in(2)
 @pytest.mark.parametrize("step", steps.RECONCILE + steps.CUTOVER + steps.PUBLISHED)
 def test_killed_in_a_rollback(fleet, step):
+    fleet.set(proof_order="keys" if step in steps.BY_RANGES else "pages")
     with under_load(fleet) as writers:
         fleet.run(*MOVE)
         writers.wait_for(20)

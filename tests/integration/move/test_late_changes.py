@@ -64,7 +64,7 @@ def thaw_into_a_pause(fleet, target, worker):
 
 def test_a_partition_without_an_identity_ends_a_comparison_at_once(lab):
     fleet = adopt(lab.fleet("a", "b"), KEYED, WIDE_FILL)
-    fleet.set(chunk_size="16kB", lanes=1)
+    fleet.set(chunk_size="16kB", lanes=1, proof_order="keys")
     fleet.run(*MOVE)
     fleet["b"].sql("DELETE FROM t WHERE k = 190")
     worker = fleet.spawn("rollback", fault="reconcile-chunk:stop:2")
@@ -79,7 +79,7 @@ def test_a_rollback_keeps_the_rows_of_a_partition_that_came_while_another_table_
                   KEYED + "; CREATE TABLE u (k bigint PRIMARY KEY, code int UNIQUE, v text)",
                   WIDE_FILL + "; INSERT INTO u SELECT k, k, repeat('v', 1000) FROM keys",
                   ("t", "u"))
-    fleet.set(chunk_size="16kB", lanes=1)
+    fleet.set(chunk_size="16kB", lanes=1, proof_order="keys")
     fleet.run(*MOVE)
     worker = fleet.spawn("rollback", fault="reconcile-chunk:stop:2")
     worker.wait_frozen()
@@ -112,11 +112,11 @@ def test_a_rollback_goes_on_past_a_partition_that_is_renamed(lab):
 @pytest.mark.parametrize("first", [ROLLBACK, MOVE], ids=["rollback", "lost-slot"])
 def test_a_comparison_goes_on_past_a_new_partition_and_its_rows_arrive(lab, first):
     fleet = adopt(lab.fleet("a", "b", slots="temporary"), KEYED, WIDE_FILL)
-    fleet.set(chunk_size="16kB", lanes=1)
+    fleet.set(chunk_size="16kB", lanes=1, proof_order="keys")
     fleet.run(*MOVE, *([] if first is ROLLBACK else ["--hold"]))
     source, target = (fleet[name] for name in ("ba" if first is ROLLBACK else "ab"))
     source.superuser.sql(f"ALTER DATABASE {source.name} SET log_statement = 'all'")
-    source.sql("DELETE FROM t WHERE k = 190")
+    source.sql("DELETE FROM t WHERE k IN (100, 190)")
     logged = len(source.server.log)
     command = ("rollback",) if first is ROLLBACK else ("cutover",)
     worker = fleet.spawn(*command, fault="reconcile-chunk:stop:2,reconciled:stop")

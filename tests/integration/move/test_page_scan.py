@@ -201,6 +201,9 @@ def test_a_rollback_that_samples_a_delete_goes_straight_to_listing(lab):
                   f" FROM keys, generate_series(1, 45) id WHERE {IN_RANGE}")
     fleet.run(*MOVE)
     fleet["b"].sql("DELETE FROM t WHERE id % 3 = 0; UPDATE t SET v = 'new' WHERE id = 1")
-    fleet.run(*ROLLBACK, fault="recent-copied:kill")
+    fleet["b"].superuser.sql(f"ALTER DATABASE {fleet['b'].name} SET log_statement = 'all'")
+    logged = len(fleet["b"].server.log)
+    fleet.run(*ROLLBACK, fault="reconcile-chunk:kill")
+    assert "AS total" not in fleet["b"].server.log[logged:], "it read a digest"
     assert proved(fleet) == all_rows_of(fleet["b"])
     assert rows(fleet["a"], "t", IN_RANGE) == rows(fleet["b"], "t", IN_RANGE)

@@ -7,6 +7,8 @@ from harness import rows
 from tests.integration.move.support import (
     IN_RANGE, MOVE, ROLLBACK, adopt, behind_the_fence, frozen_at, kill_at, recorded, statistic)
 
+NO_LISTING = "reconcile-mended:kill,differences-copied:kill"
+
 
 @pytest.fixture
 def ranged(fleet):
@@ -54,7 +56,7 @@ def test_inserts_and_updates_since_the_switch_need_no_listing_of_rows(lab, order
     fleet["b"].sql("UPDATE t SET v = 'new' WHERE k BETWEEN 140 AND 169;"
                    "INSERT INTO t VALUES (199, -1, 'late')")
     fleet["b"].sql("VACUUM FREEZE t")
-    fleet.run(*ROLLBACK, fault="reconcile-mended:kill")
+    fleet.run(*ROLLBACK, fault=NO_LISTING)
     assert recorded(fleet, "rows_repaired") == 1501
     assert_rolled_back(fleet)
 
@@ -106,12 +108,15 @@ def test_a_cap_sizes_the_batches_of_recent_rows(fleet, order):
     assert 0 < rows(fleet["a"], "t", "v = 'new'").total() <= 100
 
 
-def test_a_cap_sizes_the_ranges_that_are_repaired(fleet):
+@pytest.mark.parametrize("order, step", [
+    ("keys", "reconcile-chunk"), ("pages", "differences-copied")])
+def test_a_cap_sizes_what_a_comparison_repairs_at_once(fleet, order, step):
+    fleet.set(proof_order=order)
     fleet.run(*MOVE)
     fleet["b"].sql(f"UPDATE t SET v = 'new' WHERE {IN_RANGE}")
     kill_at(fleet, "recent-copied", ("rollback", "--max-rate", "50rows"))
     before = rows(fleet["a"], "t", "v = 'new'").total()
-    kill_at(fleet, "reconcile-chunk", ("rollback", "--max-rate", "50rows"), arrival=6)
+    kill_at(fleet, step, ("rollback", "--max-rate", "50rows"), arrival=6)
     assert 0 < rows(fleet["a"], "t", "v = 'new'").total() - before <= 300
 
 
@@ -125,10 +130,12 @@ def test_what_a_killed_worker_compared_is_not_taken_for_proof(ranged):
 
 @pytest.mark.parametrize("step, change", [
     ("recent-copied", "UPDATE t SET v = 'new' WHERE k = 150"),
+    ("differences-copied", "DELETE FROM t WHERE k = 150"),
     ("reconcile-chunk", "DELETE FROM t WHERE k = 150")])
 def test_repairs_that_a_crash_of_the_target_loses_are_made_again(lab, step, change):
     fleet = lab.standard_fleet(private=True, catalog=lab.database())
     fleet["a"].server.configure({"wal_writer_delay": "10s"})
+    fleet.set(proof_order="keys" if step == "reconcile-chunk" else "pages")
     fleet.run(*MOVE)
     before = rows(fleet["a"], "t", IN_RANGE)
     fleet["b"].sql(change)
@@ -253,7 +260,7 @@ def test_a_rollback_under_inserts_and_updates_lists_no_rows(lab, order):
     with fleet["b"].connect() as writer:
         for number in range(1000, 1200):
             write(number)
-        worker = fleet.spawn(*ROLLBACK, fault="reconcile-mended:kill")
+        worker = fleet.spawn(*ROLLBACK, fault=NO_LISTING)
         with pytest.raises(psycopg.Error, match='Shard "a" owns it'):
             for number in range(1200, 100_000):
                 write(number)
