@@ -21,13 +21,19 @@ def require_arrived(ledger: Ledger, trial: Trial) -> None:
         raise AssertionError(f"{arrived} rows arrived, not {ledger.moved_rows}")
 
 
+def run_measuring_memory(trial: Trial, *arguments: str) -> float:
+    """Gives the command's peak, in MB."""
+    with tempfile.NamedTemporaryFile("r") as peak:
+        subprocess.run(["/usr/bin/time", "-f", "%M", "-o", peak.name, BALLAST, *arguments, "--yes"],
+                       cwd=trial.fleet.folder, env=trial.fleet.env, check=True, capture_output=True)
+        return int(peak.read()) / 1024
+
+
 def by_ballast(ledger: Ledger) -> Figures:
-    with ledger.trial() as trial, tempfile.NamedTemporaryFile("r") as peak:
+    with ledger.trial() as trial:
         trial.adopt()
         start = time.time()
-        subprocess.run(["/usr/bin/time", "-f", "%M", "-o", peak.name, BALLAST, "move", f"..{MOVED}",
-                        "--to", "b", "--yes"], cwd=trial.fleet.folder, env=trial.fleet.env,
-                       check=True, capture_output=True)
+        peak = run_measuring_memory(trial, "move", f"..{MOVED}", "--to", "b")
         switched = time.time()
         trial.fleet.run("cleanup", "--grace", "0", timeout=3600)
         end = time.time()
@@ -36,7 +42,7 @@ def by_ballast(ledger: Ledger) -> Figures:
         return {"ballast: copy, s": copied - start,
                 "ballast: proof and cutover, s": switched - copied,
                 "ballast: cleanup, s": end - switched, "ballast: whole move, s": end - start,
-                "ballast: peak memory, MB": int(peak.read()) / 1024}
+                "ballast: peak memory, MB": peak}
 
 
 def by_replication(ledger: Ledger) -> Figures:

@@ -20,6 +20,11 @@ const char* const schema_sql =
 #include "embedded/catalog.sql.inc"
     ;
 
+// A stalled holder must not hold up the fleet, so the server ends it.
+constexpr const char* lock_fleet_sql =
+    "SET LOCAL idle_in_transaction_session_timeout = '8s';"
+    "SELECT version FROM ballast.fleet FOR UPDATE";
+
 void create_locate(pg::Connection& catalog, const KeyFunction& function) {
   const char* const locate_sql =
 #include "embedded/locate.sql.inc"
@@ -123,12 +128,11 @@ Fleet load_fleet(pg::Connection& catalog) {
 }
 
 std::int64_t lock_fleet(pg::Connection& catalog) {
-  // A stalled holder must not hold up the fleet, so the server ends it.
-  return catalog
-      .execute(
-          "SET LOCAL idle_in_transaction_session_timeout = '8s';"
-          "SELECT version FROM ballast.fleet FOR UPDATE")[0]
-      .integer(0);
+  return catalog.execute(lock_fleet_sql)[0].integer(0);
+}
+
+pg::Transaction begin_locking_fleet(pg::Connection& catalog) {
+  return pg::Transaction(catalog, std::string("BEGIN;") + lock_fleet_sql);
 }
 
 void save_shard(pg::Connection& catalog, const Shard& shard) {

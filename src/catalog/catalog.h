@@ -25,6 +25,8 @@ void create(pg::Connection& catalog, const Fleet& fleet, const Map& first);
 // Holds off every other change of the map, the fleet or its list of moves until the transaction
 // ends, and gives the version in force.
 std::int64_t lock_fleet(pg::Connection& catalog);
+// A new transaction that does so.
+[[nodiscard]] pg::Transaction begin_locking_fleet(pg::Connection& catalog);
 
 void save_shard(pg::Connection& catalog, const Shard& shard);
 void remove_shard(pg::Connection& catalog, const std::string& name);

@@ -57,8 +57,7 @@ Move Claim::take(Seconds lease, Seconds standby_limit) {
     lease_ = lease;
     heart();
   }
-  pg::Transaction transaction(catalog());
-  lock_fleet(catalog());
+  pg::Transaction transaction = begin_locking_fleet(catalog());
   // The clock keeps numbers rising even if a catalog that failed over has forgotten some.
   const pg::Result taken =
       catalog().query(R"(
@@ -122,8 +121,7 @@ void Claim::explain_refusal() {
 }
 
 bool Claim::try_turn() {
-  pg::Transaction transaction(catalog());
-  lock_fleet(catalog());
+  pg::Transaction transaction = begin_locking_fleet(catalog());
   const pg::Result result = catalog().query(R"(
     WITH convoy AS (SELECT m.* FROM ballast.move m JOIN ballast.move own USING (convoy)
                     WHERE own.id = $1 AND own.holder = $2

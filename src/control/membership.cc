@@ -182,8 +182,7 @@ FleetChange edit_shard(pg::Connection& catalog, const std::string& name,
 
 FleetChange remove_shard(pg::Connection& catalog, const std::string& name) {
   lock_administration(catalog);
-  pg::Transaction transaction(catalog);
-  catalog::lock_fleet(catalog);
+  pg::Transaction transaction = catalog::begin_locking_fleet(catalog);
   const Map map = catalog::load_map(catalog);
   if (!map.stamps.contains(name) &&
       !catalog.query("SELECT FROM ballast.map_version WHERE $1 = ANY (shards) LIMIT 1", {name})

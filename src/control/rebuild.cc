@@ -214,8 +214,7 @@ std::int64_t request_rebuild(pg::Connection& catalog, const RebuildTask& task) {
   if (task.unfinished != 0) return task.unfinished;
   move::Rebuild rebuild = task.rebuild;
   const std::string action = rebuild.twin.layout ? "repartition" : "reclaim";
-  pg::Transaction transaction(catalog);
-  catalog::lock_fleet(catalog);
+  pg::Transaction transaction = catalog::begin_locking_fleet(catalog);
   Findings findings;
   moves_in_the_way(catalog::load_open_moves(catalog), task.shard, 0, findings);
   shard::refuse_if_blocked(action, findings);

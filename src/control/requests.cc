@@ -221,8 +221,7 @@ std::vector<std::int64_t> request_moves(pg::Connection& catalog,
                                         const std::vector<MoveRequest>& requests, Travel travel) {
   preflight(catalog, requests);
 
-  pg::Transaction transaction(catalog);
-  catalog::lock_fleet(catalog);
+  pg::Transaction transaction = catalog::begin_locking_fleet(catalog);
   const Circumstances now(catalog, requests);
   require_no_rekey(now.moves, "move");
   std::vector<std::int64_t> ids;

@@ -103,8 +103,7 @@ std::vector<MoveRequest> moves_to_salt(pg::Connection& catalog, const SaltReques
 }
 
 void declare_salt(pg::Connection& catalog, const SaltRequest& request) {
-  pg::Transaction transaction(catalog);
-  catalog::lock_fleet(catalog);
+  pg::Transaction transaction = catalog::begin_locking_fleet(catalog);
   const Map map = catalog::load_map(catalog);
   if (map.salts.contains(request.key)) return;
   const Position position =
@@ -135,8 +134,7 @@ std::vector<MoveRequest> moves_to_unsalt(pg::Connection& catalog, const std::str
 }
 
 bool drop_salt(pg::Connection& catalog, const std::string& key) {
-  pg::Transaction transaction(catalog);
-  catalog::lock_fleet(catalog);
+  pg::Transaction transaction = catalog::begin_locking_fleet(catalog);
   if (!moves_to_unsalt(catalog, key).empty() || !moving_ways(catalog, key).empty()) return false;
   const Map map = catalog::load_map(catalog);
   Map next = map;

@@ -141,8 +141,7 @@ FleetChange add_shard(pg::Connection& catalog, const Shard& shard, const Confirm
   shard::install_fence(fresh, fleet.tables);
   os::fault_point("shard-add.fenced");
 
-  pg::Transaction transaction(catalog);
-  catalog::lock_fleet(catalog);
+  pg::Transaction transaction = catalog::begin_locking_fleet(catalog);
   catalog::save_shard(catalog, shard);
   change.version =
       publish_membership(catalog, fmt::format("added shard \"{}\"", shard.name)).version;

@@ -88,8 +88,7 @@ void require_no_pins(const Map& map) {
 // A new map version, so that routers read the lists again.
 std::int64_t publish_tables(pg::Connection& catalog, const Fleet& fleet, const std::string& why,
                             bool touches_moves) {
-  pg::Transaction transaction(catalog);
-  catalog::lock_fleet(catalog);
+  pg::Transaction transaction = catalog::begin_locking_fleet(catalog);
   require_no_open_rekey(catalog, "change the tables");
   if (touches_moves) require_no_unfinished_move(catalog, "change the sharded tables");
   catalog::save_tables(catalog, fleet);

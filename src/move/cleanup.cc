@@ -33,8 +33,7 @@ void require_open(const catalog::Move& move, const std::optional<std::string>& g
 
 // Under the fleet's lock, so that no move starts to bring the same rows back meanwhile.
 Slice enter_cleaning(Job& job, const CleanupOptions& options) {
-  pg::Transaction transaction(job.catalog());
-  catalog::lock_fleet(job.catalog());
+  pg::Transaction transaction = catalog::begin_locking_fleet(job.catalog());
   const GateFacts facts(job.catalog(), job.fleet(), job.move().id);
   require_open(job.move(), catalog_gate(facts, job.fleet(), job.move(), options.grace));
   Slice left = rows_to_delete(job.catalog(), job.move(), job.cargo());

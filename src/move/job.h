@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "catalog/claim.h"
@@ -23,6 +24,16 @@ class Restart : public Error {
 class Deferred : public Error {
  public:
   explicit Deferred(std::int64_t move);
+};
+
+// What earlier attempts met when they read by pages, so that no way is tried for ever.
+struct Setbacks {
+  int scans_cut_short =
+      0;  // Since one last got the move further. A convoy's first job counts them.
+  // Of the present comparison:
+  int clashes = 0;                     // How often a stale row was in the way.
+  std::set<std::size_t> made_equal;    // Tables that a scan has repaired.
+  std::set<std::size_t> beyond_pages;  // Tables that none could.
 };
 
 // One worker's hold on one move: its claim, its sessions on the two shards, and its pace.
@@ -96,13 +107,7 @@ class Job {
   void note_progress() { ++progress_; }
   [[nodiscard]] std::int64_t progress() const { return progress_; }
 
-  // Counts the scans by pages that did not get to their end, since one last did.
-  void begin_scan() { ++scans_cut_short_; }
-  void end_scan() { scans_cut_short_ = 0; }
-  [[nodiscard]] int scans_cut_short() const { return scans_cut_short_; }
-  // How often the present comparison has begun again because a stale row was in the way.
-  [[nodiscard]] int clashes() const { return clashes_; }
-  void set_clashes(int count) { clashes_ = count; }
+  [[nodiscard]] Setbacks& setbacks() { return setbacks_; }
 
  private:
   struct Session {
@@ -122,8 +127,7 @@ class Job {
   std::optional<Session> source_;
   std::optional<Session> target_;
   int kept_pid_ = 0;
-  int scans_cut_short_ = 0;
-  int clashes_ = 0;
+  Setbacks setbacks_;
   bool ownerless_ = false;
   std::atomic<std::int64_t> progress_ = 0;
 };

@@ -48,6 +48,9 @@ class Lanes {
 
   explicit Lanes(Job& job);
 
+  // Ahead of its first chunk.
+  void connect_first() { lanes_.front().connect(job_); }
+
   // Calls `step` until there is no chunk left, the move is held, `time` has passed, or somebody
   // waits for the snapshot's tables. Every lane has ended when this returns. `join_snapshot` opens
   // a lane's transaction on the source, and may be empty.

@@ -1,5 +1,7 @@
 #include "move/page_repair.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <deque>
 #include <mutex>
@@ -44,7 +46,6 @@ class PageRepair {
     scan_.begin_on_targets();
     while (!scan_.exhausted()) scan_.run_lanes([this](Lane& lane) { return read(lane, {}); });
     if (const auto differing = tally_.end_sketch()) mend(*differing, clashing);
-    rounds_.job().end_scan();
     return tally_.digests(0);
   }
 
@@ -127,34 +128,43 @@ class PageRepair {
   pg::Volume delete_part(Lane& lane, Part part) {
     part.rows.settle();
     begin_repair(lane, job_);
-    count_on_target(part, catalog::Digest{} - delete_rows(lane, leg_, part.table, part.rows));
+    delete_and_count(lane, part);
     end_repair(lane, job_);
     os::fault_point("differences-deleted");
     return {};
   }
 
-  // The target's digest follows what the target says it lost and holds, so no repair is taken on
-  // trust.
   pg::Volume replace_part(Lane& lane, Part part) {
     const std::size_t count = part.rows.settle();
-    const MovingTable& table = leg_.tables[part.table];
     begin_repair(lane, job_);
-    count_on_target(part, catalog::Digest{} - delete_rows(lane, leg_, part.table, part.rows));
+    delete_and_count(lane, part);
     const pg::Volume copied = copy_rows(lane, leg_, part.table, part.rows);
-    if (copied.rows > 0) {
-      part.rows.each_batch([&](const Batch& batch) {
-        const std::string stored = table.from(Side::target) + " WHERE " + table.among(batch);
-        count_on_target(part,
-                        read_digests(lane.target(job_).execute(digest_sql(table, stored))).front());
-      });
-    }
+    if (copied.rows > 0) count_stored(lane, part);
     end_counted_repair(lane, leg_, count, mutex_);
     os::fault_point("differences-copied");
     return copied;
   }
 
-  void count_on_target(const Part& part, catalog::Digest change) {
-    tally_.add(0, part.table, {&change, 1});
+  // The target's digest follows what the target says it lost and holds, so no repair is taken on
+  // trust.
+  void delete_and_count(Lane& lane, const Part& part) {
+    const MovingTable& table = leg_.tables[part.table];
+    part.rows.each_batch([&](const Batch& batch) {
+      const pg::Result gone = lane.target(job_).execute(
+          fmt::format("{} WITH gone AS ({} RETURNING t.*) {}", prefer_index_sql,
+                      table.delete_among(batch), digest_sql(table, "FROM gone t")));
+      tally_.add({.leg = 0, .table = part.table, .gone = true}, read_digests(gone));
+    });
+  }
+
+  void count_stored(Lane& lane, const Part& part) {
+    const MovingTable& table = leg_.tables[part.table];
+    part.rows.each_batch([&](const Batch& batch) {
+      const Tally::Rows stored{0, part.table,
+                               table.from(Side::target) + " WHERE " + table.among(batch)};
+      tally_.ask(lane.target(job_), stored);
+      tally_.count(lane.target(job_), stored);
+    });
   }
 
   Rounds& rounds_;

@@ -50,7 +50,7 @@ void PageScan::begin_on_targets() {
 }
 
 void PageScan::run_lanes(const Lanes::Step& step) {
-  if (!std::exchange(running_, true)) job_.begin_scan();
+  if (!std::exchange(running_, true)) ++job_.setbacks().scans_cut_short;
   rounds_.run_lanes(step, [this] {
     for (Reader& reader : readers_) {
       reader.chunker.allow_for_growth(reader.leg ? legs_[*reader.leg]->job.control(Side::target)
@@ -62,7 +62,7 @@ void PageScan::run_lanes(const Lanes::Step& step) {
 std::optional<PageScan::Piece> PageScan::next(Lane& lane) {
   // Even for a target's chunk, since only then does the lane notice DDL that waits for the round.
   pg::Connection& source = lane.source();
-  const ChunkLimit limit{job_.throttle().chunk_limit().time};
+  const ChunkLimit limit = job_.throttle().chunk_limit().uncapped();
   const std::scoped_lock lock(mutex_);
   // The one with most left goes next, so that all end together.
   Reader& reader = *std::ranges::max_element(readers_, {}, [](const Reader& one) {

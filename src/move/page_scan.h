@@ -42,7 +42,8 @@ class PageScan : Witness {
   // The tally stays current after the last page, until the scan is destroyed.
   void outlast_pages() { outlasts_pages_ = true; }
 
-  // As Rounds::run_lanes(). A step must finish the piece that it takes.
+  // As Rounds::run_lanes(). A step must finish the piece that it takes. The scan counts as cut
+  // short until its owner says otherwise.
   void run_lanes(const Lanes::Step& step);
   std::optional<Piece> next(Lane& lane);
   // Counts it, and gives those of its rows that meet the condition `sought`, if there is one.

@@ -142,7 +142,7 @@ class Prover {
         return true;
       });
     }
-    job_.end_scan();
+    job_.setbacks().scans_cut_short = 0;
     for (const auto [place, pass] : std::views::enumerate(passes_))
       pass.chunks.assign_range(tally.digests(place) | std::views::values);
     next_table_ += tables.size();
@@ -156,7 +156,7 @@ class Prover {
     Chunker chunker({stretch}, job_.chunk_bytes());
     while (!chunker.exhausted()) {
       rounds_.run_lanes([&](Lane& lane) {
-        const ChunkLimit limit{job_.throttle().chunk_limit().time};
+        const ChunkLimit limit = job_.throttle().chunk_limit().uncapped();
         const std::optional<Chunk> chunk = chunker.next(lane.source(), limit);
         if (!chunk) return false;
         const bool same = compare_range(lane, index, *chunk);

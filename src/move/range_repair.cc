@@ -60,7 +60,7 @@ class RangeRepair {
         likely_equal_.erase(index);
       // A proof by pages is a second look, which relies on no index.
       if (refill && copied.complete(table) && !leg_.constraints.any(index) &&
-          fitting_one_scan({&index, 1}, leg_.tables, job_).empty())
+          fitting_one_scan({&index, 1}, leg_.tables, rounds_.job()).empty())
         leg_.compared[index] = {table.name(), Chunk{}.describe()};
     }
     // Any row may need copying, and the snapshot stays open while a cap is paid for. But where each
@@ -72,7 +72,7 @@ class RangeRepair {
       rounds_.run_lanes([&](Lane& lane) {
         const ChunkLimit limit = job_.throttle().chunk_limit();
         const std::optional<Chunk> chunk =
-            chunker.next(lane.source(), within_cap ? limit : ChunkLimit{limit.time});
+            chunker.next(lane.source(), within_cap ? limit : limit.uncapped());
         if (!chunk) return false;
         const pg::Volume copied = repair(lane, *chunk, refill);
         const Seconds took = chunk->age();

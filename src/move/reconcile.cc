@@ -32,36 +32,40 @@ bool is_clash(const Error& error) {
 // Tries the quicker ways first, and leaves to ranges what they do not make equal.
 //
 // A scan by pages lets rows arrive while stale ones are still there, which seldom clash. After one
-// clash it copies no recent rows ahead, and after two it leaves all to ranges.
+// clash it copies no recent rows ahead where they could clash, and after two it leaves all to
+// ranges.
 class Reconciler {
  public:
   Reconciler(Rounds& rounds, Leg& leg)
-      : rounds_(rounds), leg_(leg), job_(leg.job), work_{leg.follower.unsure} {}
+      : rounds_(rounds),
+        leg_(leg),
+        job_(leg.job),
+        setbacks_(job_.setbacks()),
+        work_{leg.follower.unsure} {}
 
   void run() {
     const auto began = Clock::now();
     find_clashing();
-    const bool fresh = starts_from_old_copy(leg_);
     Tables paged(std::from_range, work_.tables);
     std::erase_if(paged, [this](std::size_t index) {
-      return job_.clashes() > 1 || !leg_.tables[index].identity_is_unique() ||
-             leg_.follower.copied[index].bounds.empty();
+      return setbacks_.clashes > 1 || setbacks_.beyond_pages.contains(index) ||
+             !leg_.tables[index].identity_is_unique() || leg_.follower.copied[index].bounds.empty();
     });
     std::ranges::set_difference(work_.tables, work_.clashing,
                                 std::inserter(leg_.reconciling, leg_.reconciling.end()));
     leg_.reconciling.insert_range(paged);
-    if (has_old_copy(leg_) && job_.clashes() == 0) work_.recent = recent_rows_sql(job_);
+    if (has_old_copy(leg_)) work_.recent = recent_rows_sql(job_);
     try {
-      by_pages(paged, fresh && !work_.recent.empty());
+      by_pages(paged);
     } catch (const Error& error) {
       if (!is_clash(error)) throw;
-      job_.set_clashes(job_.clashes() + 1);
+      ++setbacks_.clashes;
       throw Restart(error.what());
     }
     leg_.reconciling.insert_range(work_.tables);
     repair_by_ranges(rounds_, leg_, std::move(work_));
     leg_.reconciling.clear();
-    job_.set_clashes(0);
+    setbacks_ = {setbacks_.scans_cut_short};
     leg_.compared_in = Clock::now() - began;
     // The proof reads such a table for itself, and names the range that differs.
     std::erase_if(leg_.compared,
@@ -81,32 +85,46 @@ class Reconciler {
     }
   }
 
-  void by_pages(const Tables& tables, bool from_old_copy) {
-    if (!from_old_copy) {
-      const Tables differing = scan(tables, {.listing = true});
-      // That copies again whatever an earlier worker had copied.
-      if (!work_.recent.empty()) scan(differing, {work_.recent, true});
-      return;
-    }
+  void by_pages(const Tables& tables) {
+    const bool untouched = starts_from_old_copy(leg_);
+    Tables unhinted;
     Tables hopeful;
     Tables with_deletes;
-    for (const std::size_t index : tables)
-      (shows_deletes(leg_.tables[index], job_) ? with_deletes : hopeful).push_back(index);
-    std::ranges::set_difference(hopeful, work_.clashing,
-                                std::inserter(work_.likely_equal, work_.likely_equal.end()));
-    scan(scan(hopeful, {work_.recent}), {.listing = true});
-    scan(with_deletes, {work_.recent, true});
+    Tables begun;  // Their recent rows may have been copied, and would be again.
+    for (const std::size_t index : tables) {
+      const bool clashing = work_.clashing.contains(index);
+      if (work_.recent.empty() || (clashing && setbacks_.clashes > 0)) {
+        unhinted.push_back(index);
+      } else if (!untouched) {
+        begun.push_back(index);
+      } else if (shows_deletes(leg_.tables[index], job_)) {
+        with_deletes.push_back(index);
+      } else {
+        hopeful.push_back(index);
+        if (!clashing) work_.likely_equal.insert(index);
+      }
+    }
+    const Search recent{work_.recent};
+    const Search listing{.listing = true};
+    const Search both{work_.recent, true};
+    setbacks_.beyond_pages.insert_range(scan(scan(hopeful, recent), listing));
+    setbacks_.beyond_pages.insert_range(scan(with_deletes, both));
+    setbacks_.beyond_pages.insert_range(scan(scan(begun, listing), both));
+    setbacks_.beyond_pages.insert_range(scan(unhinted, listing));
   }
 
   // Gives the tables that it scanned in vain. It passes over those that ranges read for less.
   Tables scan(std::span<const std::size_t> tables, const Search& search) {
     Tables differing;
     while (!tables.empty()) {
-      const auto together = fitting_one_scan(tables, leg_.tables, job_);
+      const auto together = fitting_one_scan(tables, leg_.tables, rounds_.job());
       tables = tables.subspan(std::max<std::size_t>(1, together.size()));
       if (together.empty()) continue;
-      for (const auto& [index, digest] :
-           repair_by_pages(rounds_, leg_, together, search, work_.clashing)) {
+      int& cut_short = rounds_.job().setbacks().scans_cut_short;
+      const int before = cut_short;
+      const TableDigests digests = repair_by_pages(rounds_, leg_, together, search, work_.clashing);
+      cut_short = before;
+      for (const auto& [index, digest] : digests) {
         work_.likely_equal.erase(index);
         if (digest.source == digest.target) {
           take_as_equal(index, digest);
@@ -120,6 +138,7 @@ class Reconciler {
   }
 
   void take_as_equal(std::size_t index, const catalog::ComparedChunk& digest) {
+    if (setbacks_.made_equal.insert(index).second) rounds_.job().setbacks().scans_cut_short = 0;
     work_.tables.erase(index);
     work_.clashing.erase(index);
     leg_.follower.unsure.erase(index);
@@ -130,6 +149,7 @@ class Reconciler {
   Rounds& rounds_;
   Leg& leg_;
   Job& job_;
+  Setbacks& setbacks_;
   RangeWork work_;  // What is left.
 };
 

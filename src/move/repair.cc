@@ -1,11 +1,9 @@
 #include "move/repair.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "move/applier.h"
-#include "move/compare.h"
+#include "move/chunker.h"
 #include "move/rounds.h"
 
 namespace ballast::move {
@@ -28,18 +26,11 @@ void begin_repair(Lane& lane, const Job& job) {
   lane.ask_both(job, begin_repair_on_source_sql, job.begin_changes(Side::target));
 }
 
-catalog::Digest delete_rows(Lane& lane, const Leg& leg, std::size_t table,
-                            const IdentitySet& rows) {
+void delete_rows(Lane& lane, const Leg& leg, std::size_t table, const IdentitySet& rows) {
   leg.job.check();
-  const MovingTable& moving = leg.tables[table];
-  catalog::Digest deleted;
   rows.each_batch([&](const Batch& batch) {
-    deleted += read_digests(lane.target(leg.job).execute(fmt::format(
-                                "{} WITH gone AS ({} RETURNING t.*) {}", prefer_index_sql,
-                                moving.delete_among(batch), digest_sql(moving, "FROM gone t"))))
-                   .front();
+    lane.target(leg.job).execute(prefer_index_sql + leg.tables[table].delete_among(batch));
   });
-  return deleted;
 }
 
 pg::Volume copy_rows(Lane& lane, Leg& leg, std::size_t table, const IdentitySet& rows) {

@@ -14,9 +14,8 @@ inline constexpr const char* begin_repair_on_source_sql = "SAVEPOINT chunk;";
 
 void begin_repair(Lane& lane, const Job& job);
 
-// All take settled rows. The first gives the digest of what it deleted, and the last does the work
-// of both the others.
-catalog::Digest delete_rows(Lane& lane, const Leg& leg, std::size_t table, const IdentitySet& rows);
+// All take settled rows. The last does the work of both the others.
+void delete_rows(Lane& lane, const Leg& leg, std::size_t table, const IdentitySet& rows);
 pg::Volume copy_rows(Lane& lane, Leg& leg, std::size_t table, const IdentitySet& rows);
 pg::Volume replace_rows(Lane& lane, Leg& leg, std::size_t table, const IdentitySet& rows);
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <future>
 
 #include "core/sql_text.h"
 #include "core/text.h"
@@ -26,14 +27,17 @@ std::string lock_sql(const std::vector<ShardedTable>& tables, const char* waitin
 }
 
 Rounds::Rounds(const Convoy& convoy, std::unique_ptr<Capture>& capture)
-    : job_(*convoy.front()),
-      capture_(capture),
-      attached_(attach(convoy, capture)),
-      main_(job_),
-      lanes_(job_) {
+    : job_(*convoy.front()), capture_(capture), main_(job_), lanes_(job_) {
+  on_both_sides([this](Side side) { job_.control(side); });
+  // Attaching mostly waits for one session, so the others open meanwhile.
+  std::future<void> connected = std::async(std::launch::async, [this] {
+    main_.connect(job_);
+    lanes_.connect_first();
+  });
+  attached_ = attach(convoy, capture);
+  connected.get();
   for (Leg& leg : attached_) legs_.emplace_back(&leg)->report_volume();
   shared_ = shared_tables(legs_);
-  main_.connect(legs_.front()->job);
   main_.source().send(prepare_layout_sql(job_, Side::source));
   on_targets(main_, legs_,
              [](const Leg& leg) { return prepare_layout_sql(leg.job, Side::target); });

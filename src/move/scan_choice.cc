@@ -47,7 +47,7 @@ bool cheaper_by_pages(const MovingTable& table, Job& job) {
 std::span<const std::size_t> fitting_one_scan(std::span<const std::size_t> wanted,
                                               const std::vector<MovingTable>& tables, Job& job) {
   if (job.settings().text(setting::proof_order) == "keys" ||
-      job.scans_cut_short() >= most_scans_cut_short)
+      job.setbacks().scans_cut_short >= most_scans_cut_short)
     return {};
   // An interrupted scan starts again, so a large table has one to itself.
   std::int64_t room = job.settings().bytes(setting::whole_scan_limit);

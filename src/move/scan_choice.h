@@ -9,6 +9,7 @@
 namespace ballast::move {
 
 // The leading ones of the `wanted` tables that one scan by pages should take. There may be none.
+// `job` is the first of its convoy.
 [[nodiscard]] std::span<const std::size_t> fitting_one_scan(std::span<const std::size_t> wanted,
                                                             const std::vector<MovingTable>& tables,
                                                             Job& job);

@@ -61,7 +61,7 @@ const Setting pause_limit{"pause_limit", "1s", check_wait,
                           "The longest that one try at a cutover makes the slice's writers wait"};
 const Setting proof_order{
     "proof_order", "pages", check_proof_order,
-    "How a proof or a comparison reads a table: pages is quickest, and keys can be resumed"};
+    "How a proof or a comparison reads a table: pages is quickest; a proof by keys can be resumed"};
 const Setting retry_limit{"retry_limit", "60s", Setting::duration,
                           "How long a move retries passing failures before it stops"};
 const Setting round_time{"round_time", "5s", check_round_time,

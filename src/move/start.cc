@@ -96,8 +96,7 @@ void require_no_occupants(Job& job, const Locator& locate) {
 
 // Gives the move in the way, if there is one.
 std::optional<Move> try_start(Job& job, const Locator& locate) {
-  pg::Transaction transaction(job.catalog());
-  catalog::lock_fleet(job.catalog());
+  pg::Transaction transaction = catalog::begin_locking_fleet(job.catalog());
   const Slice slice = current_slice(job, locate);
   if (auto other = move_in_the_way(job, slice, locate)) return other;
   const std::int64_t notice = catalog::raise_notice(job.catalog());

@@ -39,11 +39,7 @@ void Tally::ask(pg::Connection& shard, const Rows& rows) const {
 IdentitySet Tally::count(pg::Connection& shard, const Rows& rows) {
   const pg::Result result = std::move(shard.receive().back());
   if (sketch_) return count_listed(shard, rows);
-  std::vector<Digest> found = read_digests(result, legs_.size());
-  if (rows.gone) {
-    for (Digest& digest : found) digest = Digest{} - digest;
-  }
-  add(rows.leg, rows.table, found);
+  add(rows, read_digests(result, legs_.size()));
   return rows.sought.empty() ? IdentitySet() : read_sought(result);
 }
 
@@ -65,18 +61,21 @@ IdentitySet Tally::count_listed(pg::Connection& shard, const Rows& rows) {
     if (list.size() == rows_per_turn) sketch_list();
   });
   sketch_list();
-  add(rows.leg, rows.table, std::array{rows.gone ? Digest{} - digest : digest});
+  add(rows, {&digest, 1});
   return sought;
 }
 
-void Tally::add(std::optional<std::size_t> leg, std::size_t table, std::span<const Digest> found) {
+void Tally::add(const Rows& rows, std::span<const Digest> found) {
+  const auto change = [&rows](Digest& sum, Digest more) {
+    sum += rows.gone ? Digest{} - more : more;
+  };
   const std::scoped_lock lock(mutex_);
-  if (leg) {
-    digests_[*leg].at(table).target += found.front();
+  if (rows.leg) {
+    change(digests_[*rows.leg].at(rows.table).target, found.front());
     return;
   }
   for (const auto [digests, more] : std::views::zip(digests_, found))
-    digests.at(table).source += more;
+    change(digests.at(rows.table).source, more);
 }
 
 }  // namespace ballast::move

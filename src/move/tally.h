@@ -39,8 +39,8 @@ class Tally {
   void ask(pg::Connection& shard, const Rows& rows) const;
   IdentitySet count(pg::Connection& shard, const Rows& rows);
 
-  void add(std::optional<std::size_t> leg, std::size_t table,
-           std::span<const catalog::Digest> found);
+  // Counts rows whose digests were read some other way.
+  void add(const Rows& rows, std::span<const catalog::Digest> found);
 
  private:
   IdentitySet count_listed(pg::Connection& shard, const Rows& rows);

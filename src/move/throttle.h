@@ -28,6 +28,9 @@ struct ChunkLimit {
   std::int64_t rows = 0;
   std::int64_t bytes = 0;
   int lanes = 1;  // That take chunks now.
+
+  // For chunks that are only read, to which no cap applies.
+  [[nodiscard]] ChunkLimit uncapped() const { return {time, 0, 0, lanes}; }
 };
 
 // Paces one move's copy, proof or cleanup (I6). Safe from any thread.

@@ -8,7 +8,7 @@ from harness import Writers, rows
 from tests.integration.move.support import (
     IN_RANGE, MOVE, ROLLBACK, adopt, frozen_at, intact, kill_at, recorded, statistic)
 from tests.integration.move.test_page_scan import (
-    BY_ID, CHANGES, FILL, PLAIN, all_rows_of, one_chunk_a_round, proved)
+    BY_ID, CHANGES, FILL, PLAIN, all_rows_of, cut_scans_short, one_chunk_a_round, proved)
 
 NO_RANGES = "reconcile-chunk:kill"
 CODES = "CREATE TABLE t (k bigint PRIMARY KEY, code int UNIQUE, v text)"
@@ -201,3 +201,12 @@ def test_a_partition_that_comes_during_the_scan_arrives(lab):
     worker.wait()
     assert rows(fleet["b"], "high").total() == 1
     assert_arrived(fleet)
+
+
+def test_a_small_table_s_scans_do_not_keep_a_large_one_from_its_ranges(lab):
+    fleet = after_a_lost_slot(lab, "CREATE TABLE s (k bigint PRIMARY KEY);" + PLAIN,
+                              "INSERT INTO s TABLE keys;" + FILL, ("s", "t"))
+    one_chunk_a_round(fleet, whole_scan_limit="0")
+    statements = statements_from_now(fleet["a"])
+    cut_scans_short(fleet, ("verify", "--repair"))
+    assert "SAVEPOINT chunk; COPY" in statements(), "it listed no range"

@@ -33,6 +33,19 @@ def one_chunk_a_round(fleet, **settings):
     return fleet
 
 
+def cut_scans_short(fleet, command, target="b"):
+    """Runs it to its end, and breaks every scan by pages that reads table t on that target."""
+    reading = """SELECT FROM pg_stat_activity WHERE datname = current_database()
+        AND application_name ~ '^ballast .*move' AND query ~ 'hashint4.* FROM ONLY public.t '"""
+    with fleet["a"].superuser.connect() as killer, fleet[target].superuser.connect() as watcher:
+        worker = fleet.spawn(*command)
+        while worker.running:
+            if watcher.execute(reading).fetchall():
+                killer.execute(f"SELECT pg_terminate_backend(pid) {EARLIER}")
+    worker.wait()
+    assert "trying again" in worker.stderr
+
+
 def proved(fleet):
     return fleet.catalog.sql("SELECT chunk, source_rows, target_rows FROM ballast.proof_chunk"
                              " WHERE proof = (SELECT max(id) FROM ballast.proof)")
@@ -137,12 +150,9 @@ def test_a_scan_holds_back_neither_ddl_nor_vacuum(lab):
 
 def test_ranges_take_over_from_a_scan_that_is_cut_short_three_times(lab):
     fleet = one_chunk_a_round(adopt(lab.fleet("a", "b"), PLAIN, FILL))
-    with intact(fleet), fleet["a"].superuser.connect() as killer:
-        worker = fleet.spawn(*MOVE)
-        while worker.running:
-            killer.execute(f"SELECT pg_terminate_backend(pid) {EARLIER}")
-        worker.wait()
-        assert "trying again" in worker.stderr and len(proved(fleet)) > 1
+    with intact(fleet):
+        cut_scans_short(fleet, MOVE)
+        assert len(proved(fleet)) > 1
 
 
 def test_a_round_comes_before_changes_overflow_their_budget(lab):

@@ -7,6 +7,7 @@ from harness import STANDARD_TABLE, Writers, accepts_writes, owned_rows, rows, w
 from harness.guide import Guide
 from tests.integration.move.support import (
     CLEANUP, FAST, NOISE, assert_no_leftovers, assert_tidy, behind_the_fence, frozen_at, kill_at)
+from tests.integration.move.test_page_scan import cut_scans_short, one_chunk_a_round
 
 APPLY = ("apply", *FAST)
 KEY = {"hash": "postgres", "buckets": 64}
@@ -79,6 +80,16 @@ def test_one_scan_proves_every_leg_while_rows_pass_between_them(lab):
     assert fleet.catalog.value("SELECT sum(source_rows) FROM ballast.proof_chunk") == sum(
         rows(fleet[name]).total() for name in "bcd")
     fleet.run(*CLEANUP)
+    assert owned_rows(fleet) == expected
+
+
+def test_ranges_take_over_for_a_later_move_whose_scans_are_cut_short(lab):
+    fleet = one_chunk_a_round(unsharded(lab, "abc", slots="temporary"))
+    fleet.run(*APPLY, "--hold")
+    fleet["a"].sql("DELETE FROM t WHERE id = 2")
+    expected = rows(fleet["a"])
+    cut_scans_short(fleet, ("cutover",), target=moves(fleet, "target")[-1][0])
+    assert moves(fleet) == [("switched",)] * 2
     assert owned_rows(fleet) == expected
 
 
