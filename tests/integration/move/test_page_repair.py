@@ -58,7 +58,12 @@ def test_half_a_copy_is_compared_as_far_as_it_goes(lab, schema):
         copied = int(fleet["b"].value("SELECT bound[1] FROM ballast.copied"))
         fleet["a"].sql(CHANGES)
         statements = statements_from_now(fleet["a"])
-        fleet.run(*MOVE, fault=NO_RANGES)
+        fleet.set(chunk_size="16kB", round_time="0")
+        worker = fleet.spawn(*MOVE, fault=f"differences-copied:stop,{NO_RANGES}")
+        worker.wait_frozen()
+        fleet["a"].sql("UPDATE t SET v = v || v")  # Onto pages that are not copied yet.
+        worker.thaw()
+        worker.wait()
         listed = re.findall(r"COPY \(SELECT hashint4.* FROM ONLY .*?t.ctid < '\((\d+),0\)' AND co",
                             statements())
         assert max(map(int, listed)) == copied and recorded(fleet, "rows_repaired") > 0
@@ -97,6 +102,18 @@ def test_a_comparison_under_writes_and_vacuums(lab, seed):
         worker.wait()
         assert recorded(fleet, "rows_repaired") > 0
         fleet.run("cleanup", "--grace", "0")
+
+
+def test_rows_that_change_during_the_scan_take_no_room_in_the_sketch(lab):
+    fleet = one_chunk_a_round(after_a_lost_slot(lab), compare_budget="4kB")
+    fleet["a"].sql("DELETE FROM t WHERE k = 150")
+    worker = fleet.spawn("cutover", fault=f"chunk-compared:stop:45,{NO_RANGES}")
+    worker.wait_frozen()
+    fleet["a"].sql("UPDATE t SET v = 'new'")
+    worker.thaw()
+    worker.wait()
+    assert recorded(fleet, "rows_repaired") == 5
+    assert_arrived(fleet)
 
 
 def test_a_repair_is_not_taken_on_trust(lab):
