@@ -5,9 +5,9 @@
 #include <mutex>
 #include <thread>
 
-#include "move/settings.h"
 #include "os/parallel.h"
 #include "pg/url.h"
+#include "shard/lanes_setting.h"
 
 namespace ballast::move {
 
@@ -20,11 +20,11 @@ struct TablesWanted : std::exception {};
 
 // Lanes beyond a server's cores only queue for its locks. Its cores are known only if it is here.
 std::int64_t lane_count(const Job& job) {
-  const std::int64_t wanted = job.settings().count(setting::lanes);
+  const std::int64_t wanted = job.settings().count(shard::lanes_setting);
   const std::string host = pg::parse_url(job.shard(Side::target).url)["host"];
   const bool here =
       host == "127.0.0.1" || host == "::1" || host == "localhost" || host.starts_with('/');
-  if (!here || job.settings().values.contains(setting::lanes.name)) return wanted;
+  if (!here || job.settings().values.contains(shard::lanes_setting.name)) return wanted;
   return std::clamp<std::int64_t>(std::thread::hardware_concurrency(), 2, wanted);
 }
 

@@ -146,6 +146,7 @@ std::vector<Finding> preflight_move(const Fleet& fleet, pg::Connection& source,
   Probes probes(findings);
   probe_together({&from, &to}, true, probes, findings);
   if (!slice.empty()) {
+    for (Site& site : sites) checks::lock_table(site, findings);
     probe_source(from, slice, probes, findings);
     probes.run("capacity",
                [&] { checks::capacity(from, to, slice, stale, findings, planned_bytes); });
@@ -190,6 +191,7 @@ std::vector<Finding> preflight_fleet(const Fleet& fleet, const std::vector<Holde
   for (Site* const site : sites) {
     probe_source(*site, {}, probes, findings);
     checks::capacity(*site, *site, {}, {}, findings);
+    if (!has_whole_tables(fleet)) checks::lock_table(*site, findings);
   }
   const auto deadline = after(clash_search_limit);
   for (std::size_t one = 0; one < sites.size(); ++one) {

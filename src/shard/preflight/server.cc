@@ -6,6 +6,7 @@
 #include "core/shell_word.h"
 #include "core/stats.h"
 #include "pg/durability.h"
+#include "shard/lanes_setting.h"
 #include "shard/preflight/checks.h"
 
 namespace ballast::shard::checks {
@@ -107,6 +108,32 @@ void standbys(Site& site, Findings& findings) {
                                   site.member.standbys),
                       fmt::format("Bring them back, or run \"ballast shard set {} --standbys {}\".",
                                   shell_word(site.member.name), streaming)});
+}
+
+// Two of a move's sessions lock every partition with its indexes, and each lane every partition.
+// The server's table has two entries for each lock that its processes are allowed. Once that is
+// full, the application's statements fail too (I6).
+void lock_table(Site& site, Findings& findings) {
+  constexpr std::size_t harmless_leaves = 100;
+  std::size_t leaves = 0;
+  for (const Table& table : site.tables) leaves += table.leaves.size();
+  if (leaves < harmless_leaves) return;
+  const pg::Result result = site.connection.query(site.with_parts + R"(
+    SELECT ceil((count(*) * (2 + $1::int) + 2 * sum(indexes)) / 2.0 / (
+        SELECT 1 + sum(setting::int) FROM pg_settings WHERE name IN ('max_connections',
+          'max_prepared_transactions', 'autovacuum_max_workers', 'max_worker_processes', 'max_wal_senders'))),
+      current_setting('max_locks_per_transaction')
+    FROM part, LATERAL (SELECT count(*) AS indexes FROM pg_index WHERE indrelid = relid) own)",
+                                                  {site.fleet.settings.count(lanes_setting)});
+  const std::int64_t needed = result[0].integer(0);
+  if (needed <= result[0].integer(1)) return;
+  findings.push_back(
+      {true,
+       fmt::format("a move would fill the lock table of {}, with {} tables and partitions",
+                   site.label, format_count(static_cast<std::int64_t>(leaves))),
+       fmt::format(
+           "Set max_locks_per_transaction to {} or more and restart it, or set fewer lanes.",
+           2 * needed)});
 }
 
 void change_capture(Site& source, Findings& findings) {

@@ -1,5 +1,7 @@
 """What `check` lists and a move refuses: schemas and data."""
 
+import re
+
 import pytest
 
 from harness import rows
@@ -213,6 +215,20 @@ def test_b41_a_target_without_room_is_refused(fleet):
     assert_move_refused(fleet, ['shard "b" needs', "0 B free", "capacity of 1"])
     fleet.run("shard", "set", "b", "--capacity", "1GB", "--standbys", "1")
     assert_refused(fleet, ['shard "b" has 0 of its 1 required standbys'])
+
+
+def test_too_many_partitions_for_the_lock_table_are_refused_and_the_remedy_works(lab):
+    server = lab.server(settings={"max_locks_per_transaction": 10, "max_connections": 30})
+    fleet = lab.fleet(a=lab.database(server), b=lab.database())
+    adopt(fleet, """
+        CREATE TABLE t (k bigint, id int, PRIMARY KEY (k, id)) PARTITION BY LIST (id);
+        DO $$ BEGIN FOR n IN 1..180 LOOP
+          EXECUTE format('CREATE TABLE t%s PARTITION OF t FOR VALUES IN (%1$s)', n);
+        END LOOP; END $$""")
+    printed = assert_refused(fleet, ['lock table of shard "a"', "180 tables"])
+    server.configure({"max_locks_per_transaction": re.search(r"_transaction to (\d+)", printed)[1]})
+    server.restart()
+    fleet.run(*MOVE)
 
 
 def test_each_missing_privilege_is_named_and_its_remedy_works(lab):
