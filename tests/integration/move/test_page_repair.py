@@ -199,7 +199,7 @@ def test_a_table_that_is_repaired_is_not_compared_again_by_the_next_worker(lab):
     fleet["b"].sql("DELETE FROM t WHERE k = 151; DELETE FROM u WHERE k = 151")
     statements = statements_from_now(fleet["b"])
     fleet.run(*ROLLBACK)
-    assert set(re.findall(r"COPY \(SELECT hashint4.* FROM ONLY \S*(\w)\"? t", statements())) == {"u"}
+    assert set(re.findall(r"COPY \(SELECT hashint4.* ONLY public.(\w) t", statements())) == {"u"}
     for table in tables:
         assert rows(fleet["a"], table, IN_RANGE) == rows(fleet["b"], table, IN_RANGE)
 
