@@ -30,10 +30,10 @@ class Deferred : public Error {
 struct Setbacks {
   int scans_cut_short =
       0;  // Since one last got the move further. A convoy's first job counts them.
+  std::set<std::size_t> made_equal;  // Tables that a scan has repaired, if only once.
   // Of the present comparison:
   int clashes = 0;                     // How often a stale row was in the way.
-  std::set<std::size_t> made_equal;    // Tables that a scan has repaired.
-  std::set<std::size_t> beyond_pages;  // Tables that none could.
+  std::set<std::size_t> beyond_pages;  // Tables that no scan could repair.
 };
 
 // One worker's hold on one move: its claim, its sessions on the two shards, and its pace.

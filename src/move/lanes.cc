@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
+#include <ranges>
 #include <thread>
 
+#include "move/settings.h"
 #include "os/parallel.h"
 #include "pg/url.h"
-#include "shard/lanes_setting.h"
+#include "shard/lock_table.h"
 
 namespace ballast::move {
 
@@ -20,11 +22,11 @@ struct TablesWanted : std::exception {};
 
 // Lanes beyond a server's cores only queue for its locks. Its cores are known only if it is here.
 std::int64_t lane_count(const Job& job) {
-  const std::int64_t wanted = job.settings().count(shard::lanes_setting);
+  const std::int64_t wanted = job.settings().count(setting::lanes);
   const std::string host = pg::parse_url(job.shard(Side::target).url)["host"];
   const bool here =
       host == "127.0.0.1" || host == "::1" || host == "localhost" || host.starts_with('/');
-  if (!here || job.settings().values.contains(shard::lanes_setting.name)) return wanted;
+  if (!here || job.settings().values.contains(setting::lanes.name)) return wanted;
   return std::clamp<std::int64_t>(std::thread::hardware_concurrency(), 2, wanted);
 }
 
@@ -72,6 +74,20 @@ std::pair<pg::Result, pg::Result> Lane::ask_both(const Job& job, const std::stri
 Lanes::Lanes(Job& job) : job_(job) {
   for (std::int64_t count = lane_count(job); count > 0; --count) {
     lanes_.emplace_back(job);
+  }
+}
+
+void Lanes::fit_lock_tables(Job& job, const std::vector<MovingTable>& tables) {
+  const double sides_on_a_shard = job.move().kind == catalog::Kind::rebuild ? 2 : 1;
+  for (const Side side : {Side::source, Side::target}) {
+    const std::vector described(
+        std::from_range,
+        tables | std::views::transform(side == Side::source ? &MovingTable::source
+                                                            : &MovingTable::target));
+    const double room =
+        (shard::sessions_in_lock_table(job.control(side), described) / sides_on_a_shard) -
+        shard::locking_sessions_beside_lanes;
+    while (lanes_.size() > 1 && static_cast<double>(lanes_.size()) > room) lanes_.pop_back();
   }
 }
 

@@ -48,6 +48,9 @@ class Lanes {
 
   explicit Lanes(Job& job);
 
+  // Keeps only as many lanes as the lock tables of that job's shards have room for, and at least
+  // one.
+  void fit_lock_tables(Job& job, const std::vector<MovingTable>& tables);
   // Ahead of its first chunk.
   void connect_first() { lanes_.front().connect(job_); }
 

@@ -11,6 +11,10 @@ bool Leg::all_copied() const {
   return true;
 }
 
+bool Leg::comparison_proves(std::size_t table) const {
+  return follower.copied[table].complete(tables[table]) && !constraints.any(table);
+}
+
 void Leg::report_volume() const {
   job.claim().report([this](catalog::Progress& progress) {
     progress.rows_copied = follower.volume.rows + follower.rows_repaired;

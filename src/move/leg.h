@@ -29,11 +29,13 @@ struct Leg {
   std::set<std::size_t> withheld;
   std::function<void(std::size_t table, const IdentitySet&)> withhold;
   // Tables that reconciling found equal after its repairs, and how long that took. The proof need
-  // not read their ranges again.
+  // not read them again.
   TableDigests compared;
   Seconds compared_in{};
 
   [[nodiscard]] bool all_copied() const;
+  // Equal digests are all that the table's proof needs.
+  [[nodiscard]] bool comparison_proves(std::size_t table) const;
   void report_volume() const;
   // Stores the follower on the target, durably there.
   void save(const std::string& more_statements = {}) const;

@@ -160,10 +160,9 @@ class PageRepair {
   void count_stored(Lane& lane, const Part& part) {
     const MovingTable& table = leg_.tables[part.table];
     part.rows.each_batch([&](const Batch& batch) {
-      const Tally::Rows stored{0, part.table,
-                               table.from(Side::target) + " WHERE " + table.among(batch)};
-      tally_.ask(lane.target(job_), stored);
-      tally_.count(lane.target(job_), stored);
+      const pg::Result stored = lane.target(job_).execute(
+          digest_sql(table, table.from(Side::target) + " WHERE " + table.among(batch)));
+      tally_.add({.leg = 0, .table = part.table}, read_digests(stored));
     });
   }
 

@@ -59,7 +59,7 @@ class RangeRepair {
       if (stretches.back().rereads || table.ordered().size() < table.identity().size())
         likely_equal_.erase(index);
       // A proof by pages is a second look, which relies on no index.
-      if (refill && copied.complete(table) && !leg_.constraints.any(index) &&
+      if (refill && leg_.comparison_proves(index) &&
           fitting_one_scan({&index, 1}, leg_.tables, rounds_.job()).empty())
         leg_.compared[index] = {table.name(), Chunk{}.describe()};
     }

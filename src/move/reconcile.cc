@@ -65,7 +65,8 @@ class Reconciler {
     leg_.reconciling.insert_range(work_.tables);
     repair_by_ranges(rounds_, leg_, std::move(work_));
     leg_.reconciling.clear();
-    setbacks_ = {setbacks_.scans_cut_short};
+    setbacks_.clashes = 0;
+    setbacks_.beyond_pages.clear();
     leg_.compared_in = Clock::now() - began;
     // The proof reads such a table for itself, and names the range that differs.
     std::erase_if(leg_.compared,
@@ -107,43 +108,50 @@ class Reconciler {
     const Search recent{work_.recent};
     const Search listing{.listing = true};
     const Search both{work_.recent, true};
-    setbacks_.beyond_pages.insert_range(scan(scan(hopeful, recent), listing));
-    setbacks_.beyond_pages.insert_range(scan(with_deletes, both));
-    setbacks_.beyond_pages.insert_range(scan(scan(begun, listing), both));
-    setbacks_.beyond_pages.insert_range(scan(unhinted, listing));
+    scan(hopeful, {recent, listing});
+    scan(with_deletes, {both});
+    scan(begun, {listing, both});
+    scan(unhinted, {listing});
   }
 
-  // Gives the tables that it scanned in vain. It passes over those that ranges read for less.
-  Tables scan(std::span<const std::size_t> tables, const Search& search) {
-    Tables differing;
+  // Tries each search on the tables that still differ. It passes over those that ranges read for
+  // less.
+  void scan(std::span<const std::size_t> tables, const std::vector<Search>& searches) {
     while (!tables.empty()) {
-      const auto together = fitting_one_scan(tables, leg_.tables, rounds_.job());
-      tables = tables.subspan(std::max<std::size_t>(1, together.size()));
-      if (together.empty()) continue;
-      int& cut_short = rounds_.job().setbacks().scans_cut_short;
-      const int before = cut_short;
-      const TableDigests digests = repair_by_pages(rounds_, leg_, together, search, work_.clashing);
-      cut_short = before;
-      for (const auto& [index, digest] : digests) {
-        work_.likely_equal.erase(index);
-        if (digest.source == digest.target) {
-          take_as_equal(index, digest);
-        } else {
-          differing.push_back(index);
-        }
+      Tables differing(std::from_range, fitting_one_scan(tables, leg_.tables, rounds_.job()));
+      tables = tables.subspan(std::max<std::size_t>(1, differing.size()));
+      for (const Search& search : searches) {
+        if (!differing.empty()) differing = scan_once(differing, search);
       }
-      if (!work_.tables.empty()) leg_.save();
+      setbacks_.beyond_pages.insert_range(differing);
     }
+  }
+
+  // Gives the tables that still differ.
+  Tables scan_once(const Tables& tables, const Search& search) {
+    int& cut_short = rounds_.job().setbacks().scans_cut_short;
+    const int before = cut_short;
+    const TableDigests digests = repair_by_pages(rounds_, leg_, tables, search, work_.clashing);
+    cut_short = before;
+    Tables differing;
+    for (const auto& [index, digest] : digests) {
+      work_.likely_equal.erase(index);
+      if (digest.source != digest.target) {
+        differing.push_back(index);
+        continue;
+      }
+      if (setbacks_.made_equal.insert(index).second) cut_short = 0;
+      take_as_equal(index, digest);
+    }
+    if (!work_.tables.empty()) leg_.save();
     return differing;
   }
 
   void take_as_equal(std::size_t index, const catalog::ComparedChunk& digest) {
-    if (setbacks_.made_equal.insert(index).second) rounds_.job().setbacks().scans_cut_short = 0;
     work_.tables.erase(index);
     work_.clashing.erase(index);
     leg_.follower.unsure.erase(index);
-    if (leg_.follower.copied[index].complete(leg_.tables[index]) && !leg_.constraints.any(index))
-      leg_.compared[index] = digest;
+    if (leg_.comparison_proves(index)) leg_.compared[index] = digest;
   }
 
   Rounds& rounds_;

@@ -36,7 +36,10 @@ Rounds::Rounds(const Convoy& convoy, std::unique_ptr<Capture>& capture)
   });
   attached_ = attach(convoy, capture);
   connected.get();
-  for (Leg& leg : attached_) legs_.emplace_back(&leg)->report_volume();
+  for (Leg& leg : attached_) {
+    legs_.emplace_back(&leg)->report_volume();
+    lanes_.fit_lock_tables(leg.job, leg.tables);
+  }
   shared_ = shared_tables(legs_);
   main_.source().send(prepare_layout_sql(job_, Side::source));
   on_targets(main_, legs_,

@@ -48,7 +48,7 @@ Word sign_of_sole_row(std::span<const Word> cell) {
 }  // namespace
 
 RowSketch::RowSketch(std::size_t cells, std::size_t most_bytes)
-    : most_bytes_(most_bytes),
+    : most_bytes_(std::min(most_bytes, 2 * cells * usual_cell_bytes)),
       cells_(halvable(std::min(cells, most_bytes / usual_cell_bytes) / choices)) {
   widen(first_of_identity);
 }

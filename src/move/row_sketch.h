@@ -16,7 +16,8 @@ namespace ballast::move {
 // its two other cells, and so on. That succeeds while there are about 1.25 cells for each such row.
 class RowSketch {
  public:
-  // It has fewer cells where they would take more than `most_bytes`, as with long identities.
+  // It has fewer cells where they would take more than `most_bytes`, or where long identities would
+  // more than double its size.
   RowSketch(std::size_t cells, std::size_t most_bytes);
 
   // `sign` is 1 for one side's rows and -1 for the other's. The opposite takes a row back out.

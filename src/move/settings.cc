@@ -24,6 +24,11 @@ void check_round_time(std::string_view value) {
   require(parse_duration(value) <= std::chrono::minutes(10), value, "Write a time up to 10m.");
 }
 
+void check_lanes(std::string_view value) {
+  const std::int64_t count = parse_integer(value).value_or(0);
+  require(count >= 1 && count <= 64, value, "Write a number from 1 to 64.");
+}
+
 void check_wait(std::string_view value) {
   require(parse_duration(value) >= Seconds(0.01) && parse_duration(value) <= std::chrono::hours(24),
           value, "Write a time from 10ms to 24h.");
@@ -51,6 +56,7 @@ const Setting double_read_window{"double_read_window", "5s", Setting::duration,
                                  "How long double reads run before a cutover, with live routers"};
 const Setting grace{"grace", "24h", Setting::duration,
                     "How long old rows stay on the source after a switch"};
+const Setting lanes{"lanes", "4", check_lanes, "The most chunks that one move works on at once"};
 const Setting pause_limit{"pause_limit", "1s", check_wait,
                           "The longest that one try at a cutover makes the slice's writers wait"};
 const Setting proof_order{

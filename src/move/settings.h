@@ -11,6 +11,7 @@ extern const Setting compare_budget;
 extern const Setting dirty_budget;
 extern const Setting double_read_window;
 extern const Setting grace;
+extern const Setting lanes;
 extern const Setting pause_limit;
 extern const Setting proof_order;
 extern const Setting retry_limit;

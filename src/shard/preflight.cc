@@ -146,7 +146,7 @@ std::vector<Finding> preflight_move(const Fleet& fleet, pg::Connection& source,
   Probes probes(findings);
   probe_together({&from, &to}, true, probes, findings);
   if (!slice.empty()) {
-    for (Site& site : sites) checks::lock_table(site, findings);
+    for (Site& site : sites) checks::lock_table(site, site.tables, findings);
     probe_source(from, slice, probes, findings);
     probes.run("capacity",
                [&] { checks::capacity(from, to, slice, stale, findings, planned_bytes); });
@@ -191,7 +191,10 @@ std::vector<Finding> preflight_fleet(const Fleet& fleet, const std::vector<Holde
   for (Site* const site : sites) {
     probe_source(*site, {}, probes, findings);
     checks::capacity(*site, *site, {}, {}, findings);
-    if (!has_whole_tables(fleet)) checks::lock_table(*site, findings);
+    // A move takes only some of the whole tables.
+    const auto whole = std::ranges::find_if(
+        site->tables, [](const Table& table) { return table.position.has_value(); });
+    checks::lock_table(*site, {site->tables.begin(), whole}, findings);
   }
   const auto deadline = after(clash_search_limit);
   for (std::size_t one = 0; one < sites.size(); ++one) {

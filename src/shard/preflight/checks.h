@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -55,8 +56,7 @@ void same_whole_tables(Site& source, Site& target, Findings& findings);
 // server.cc
 void privileges(Site& site, Findings& findings);
 void standbys(Site& site, Findings& findings);
-// For a move of all the site's tables.
-void lock_table(Site& site, Findings& findings);
+void lock_table(Site& site, std::span<const Table> tables, Findings& findings);
 void change_capture(Site& source, Findings& findings);
 void capacity(Site& source, Site& target, const Slice& slice, const Slice& stale,
               Findings& findings, std::optional<double> planned_bytes = {});

@@ -1,12 +1,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/error.h"
 #include "core/shell_word.h"
 #include "core/stats.h"
 #include "pg/durability.h"
-#include "shard/lanes_setting.h"
+#include "shard/lock_table.h"
 #include "shard/preflight/checks.h"
 
 namespace ballast::shard::checks {
@@ -110,30 +111,17 @@ void standbys(Site& site, Findings& findings) {
                                   shell_word(site.member.name), streaming)});
 }
 
-// Two of a move's sessions lock every partition with its indexes, and each lane every partition.
-// The server's table has two entries for each lock that its processes are allowed. Once that is
-// full, the application's statements fail too (I6).
-void lock_table(Site& site, Findings& findings) {
-  constexpr std::size_t harmless_leaves = 100;
-  std::size_t leaves = 0;
-  for (const Table& table : site.tables) leaves += table.leaves.size();
-  if (leaves < harmless_leaves) return;
-  const pg::Result result = site.connection.query(site.with_parts + R"(
-    SELECT ceil((count(*) * (2 + $1::int) + 2 * sum(indexes)) / 2.0 / (
-        SELECT 1 + sum(setting::int) FROM pg_settings WHERE name IN ('max_connections',
-          'max_prepared_transactions', 'autovacuum_max_workers', 'max_worker_processes', 'max_wal_senders'))),
-      current_setting('max_locks_per_transaction')
-    FROM part, LATERAL (SELECT count(*) AS indexes FROM pg_index WHERE indrelid = relid) own)",
-                                                  {site.fleet.settings.count(lanes_setting)});
-  const std::int64_t needed = result[0].integer(0);
-  if (needed <= result[0].integer(1)) return;
+void lock_table(Site& site, std::span<const Table> tables, Findings& findings) {
+  constexpr int fewest_sessions = locking_sessions_beside_lanes + 1;
+  const double sessions = sessions_in_lock_table(site.connection, tables);
+  if (sessions >= fewest_sessions) return;
+  const double allowed = site.connection.execute("SHOW max_locks_per_transaction")[0].real(0);
   findings.push_back(
       {true,
-       fmt::format("a move would fill the lock table of {}, with {} tables and partitions",
-                   site.label, format_count(static_cast<std::int64_t>(leaves))),
-       fmt::format(
-           "Set max_locks_per_transaction to {} or more and restart it, or set fewer lanes.",
-           2 * needed)});
+       fmt::format("{} has too many partitions for a move, which would fill its lock table",
+                   site.label),
+       fmt::format("Set max_locks_per_transaction to {} or more, and restart it.",
+                   std::ceil(allowed * 2 * fewest_sessions / sessions))});
 }
 
 void change_capture(Site& source, Findings& findings) {

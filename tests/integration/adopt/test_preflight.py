@@ -217,18 +217,32 @@ def test_b41_a_target_without_room_is_refused(fleet):
     assert_refused(fleet, ['shard "b" has 0 of its 1 required standbys'])
 
 
-def test_too_many_partitions_for_the_lock_table_are_refused_and_the_remedy_works(lab):
+def with_a_small_lock_table(lab, partitions):
     server = lab.server(settings={"max_locks_per_transaction": 10, "max_connections": 30})
     fleet = lab.fleet(a=lab.database(server), b=lab.database())
-    adopt(fleet, """
+    adopt(fleet, f"""
         CREATE TABLE t (k bigint, id int, PRIMARY KEY (k, id)) PARTITION BY LIST (id);
-        DO $$ BEGIN FOR n IN 1..180 LOOP
+        DO $$ BEGIN FOR n IN 1..{partitions} LOOP
           EXECUTE format('CREATE TABLE t%s PARTITION OF t FOR VALUES IN (%1$s)', n);
         END LOOP; END $$""")
-    printed = assert_refused(fleet, ['lock table of shard "a"', "180 tables"])
+    return server, fleet
+
+
+def test_too_many_partitions_for_the_lock_table_are_refused_and_the_remedy_works(lab):
+    server, fleet = with_a_small_lock_table(lab, 230)
+    printed = assert_refused(fleet, ['shard "a" has too many partitions'])
     server.configure({"max_locks_per_transaction": re.search(r"_transaction to (\d+)", printed)[1]})
     server.restart()
     fleet.run(*MOVE)
+
+
+def test_a_move_takes_no_more_lanes_than_the_lock_table_holds(lab):
+    server, fleet = with_a_small_lock_table(lab, 180)
+    fleet["a"].sql("INSERT INTO t SELECT 150, generate_series(1, 180)")
+    fleet.set(lanes=8)
+    server.configure({"log_statement": "all"})
+    fleet.run(*MOVE, "--max-rate", "unlimited")
+    assert len(set(re.findall(r"\[(\d+)\].*COPY \(SELECT", server.log))) == 1
 
 
 def test_each_missing_privilege_is_named_and_its_remedy_works(lab):
