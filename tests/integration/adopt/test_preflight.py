@@ -238,7 +238,9 @@ def test_too_many_partitions_for_the_lock_table_are_refused_and_the_remedy_works
 
 def test_a_move_takes_no_more_lanes_than_the_lock_table_holds(lab):
     server, fleet = with_a_small_lock_table(lab, 180)
-    fleet["a"].sql("INSERT INTO t SELECT 150, generate_series(1, 180)")
+    # So much that the copy goes by pages, with a chunk for each partition.
+    fleet["a"].sql("INSERT INTO t SELECT k, id FROM generate_series(0, 199) k,"
+                   " generate_series(1, 180) id; ANALYZE t")
     fleet.set(lanes=8)
     server.configure({"log_statement": "all"})
     fleet.run(*MOVE, "--max-rate", "unlimited")
